@@ -1,0 +1,361 @@
+/* A worker's life: run tasks while there are any, then spin briefly, sleep, and at last retire. */
+#include "pool/crew.h"
+
+#include <stdio.h>
+
+#define SPARE_LINGER WEIR_MS(50) /* a thread off duty waits this long to be needed again */
+#define NAP MICROSECONDS(200)
+
+enum {
+    STREAK = 64,      /* tasks from the ring between two looks at the clock */
+    TINY_TASK = 400,  /* ns; workers that share smaller tasks only fight over the ring */
+    FLOOD_SAMPLE = 8, /* takes in a microsecond that mark a flood */
+    DEEP_DEQUE = 4096
+};
+
+struct worker {
+    struct seat *seat;
+    struct pool *pool;
+    unsigned turn;
+    size_t streak; /* takes from the ring since it was last empty */
+    size_t streak_head;
+    weir_ns streak_time;
+    bool pace;      /* the ring ran dry in the middle of a stream */
+    bool spin_paid; /* the last idle spell was short enough to have spun through */
+};
+
+/* ---- Taking work ---- */
+
+static bool take_ready(struct pool *pool, struct task *task)
+{
+    if (load_relaxed(pool->ready_count) == 0)
+        return false;
+    os_lock(&pool->lock);
+    struct ready_queue *queue = pool->urgent.first ? &pool->urgent : &pool->ready;
+    struct ready *entry = queue->first;
+    if (entry) {
+        queue->first = entry->next;
+        store_relaxed(pool->ready_count, load_relaxed(pool->ready_count) - 1);
+        store_relaxed(pool->has_urgent, pool->urgent.first != NULL);
+        *task = (struct task){entry->fn, entry};
+    }
+    os_unlock(&pool->lock);
+    return entry != NULL;
+}
+
+/* Oldest first is fair, but it expands a recursive fan-out breadth first. Newest first, once the
+ * deque is deep, keeps that within bounds. */
+static bool take_own(const struct worker *w, struct task *task)
+{
+    const size_t length = deque_length(&w->seat->deque);
+    const bool newest = length > DEEP_DEQUE && w->turn % STREAK > 2;
+    return length > 0 && deque_take(&w->seat->deque, newest ? DEQUE_NEWEST : DEQUE_OLDEST, task);
+}
+
+static bool steal(const struct worker *w, struct task *task)
+{
+    for (struct seat *victim = w->seat;;) {
+        victim = seat_follow(&victim->next);
+        if (!victim)
+            victim = seat_follow(&w->pool->seats);
+        if (victim == w->seat)
+            return false;
+        if (deque_length(&victim->deque) > 0 && deque_take(&victim->deque, DEQUE_OLDEST, task))
+            return true;
+    }
+}
+
+/* A worker right behind a fast producer takes the tail's cache line from it for every task, which
+ * slows both tenfold. Letting the producer get ahead costs a microsecond or two. */
+static void let_producer_lead(const struct pool *pool)
+{
+    const size_t capacity = pool->ring.capacity;
+    os_spin_until(clock_now() + (weir_ns)(capacity < 512 ? capacity : 512) * 8);
+}
+
+static inline bool take_ring(struct worker *w, struct task *task)
+{
+    if (unlikely(w->pace)) {
+        w->pace = false;
+        let_producer_lead(w->pool);
+    }
+    const enum ring_take outcome = ring_take(&w->pool->ring, task);
+    if (unlikely(outcome != RING_TOOK)) {
+        if (outcome == RING_EMPTY) {
+            w->streak = 0;
+            return false;
+        }
+        if (outcome == RING_TOOK_ALARM) {
+            os_lock(&w->pool->lock);
+            wake_producer(w->pool);
+            os_unlock(&w->pool->lock);
+        } else {
+            w->pace = w->streak >= 2 && w->pool->may_spin;
+        }
+    }
+    w->streak++;
+    return true;
+}
+
+/* The sources take turns at going first, so none can starve another. */
+static inline bool take(struct worker *w, struct task *task)
+{
+    struct pool *pool = w->pool;
+    const unsigned turn = w->turn++;
+    const bool paused = load_relaxed(pool->paused);
+    if (unlikely(load_relaxed(pool->ready_count) > 0) &&
+        (turn % 2 == 0 || load_relaxed(pool->has_urgent)) && take_ready(pool, task))
+        return true;
+    if (unlikely(paused))
+        return take_ready(pool, task);
+    if (unlikely(turn % 256 == 255) && steal(w, task))
+        return true;
+    if (turn % 8 >= 2 && take_own(w, task))
+        return true;
+    return take_ring(w, task) || take_own(w, task) || take_ready(pool, task) || steal(w, task);
+}
+
+/* Whether this worker is fighting others over tiny tasks. */
+static bool is_in_the_way(struct worker *w)
+{
+    const weir_ns now = clock_now();
+    const size_t head = load_relaxed(w->pool->ring.head);
+    const bool crowded = w->streak > STREAK && head - w->streak_head > STREAK &&
+                         now - w->streak_time < (weir_ns)STREAK * TINY_TASK;
+    w->streak_time = now;
+    w->streak_head = head;
+    return crowded;
+}
+
+/* ---- Being idle: all under pool->lock ---- */
+
+/* Only a deque entry that stays put counts: its owner often takes it straight back. */
+static bool glimpse_work(const struct pool *pool, size_t *deques_seen)
+{
+    if (load_relaxed(pool->ready_count) > 0 || ring_length(&pool->ring) > 0)
+        return true;
+    if (!deques_seen)
+        return false;
+    size_t heads = 0;
+    each_seat (seat, pool)
+        if (deque_length(&seat->deque) > 0)
+            heads += load_relaxed(seat->deque.head) * 2 + 1;
+    const bool stayed = heads != 0 && heads == *deques_seen;
+    *deques_seen = heads;
+    return stayed;
+}
+
+static void spin(const struct worker *w)
+{
+    struct pool *pool = w->pool;
+    pool->scout = w->seat;
+    wake_update(pool);
+    os_unlock(&pool->lock);
+
+    size_t deques_seen = 0;
+    weir_ns now = clock_now(), next_survey = now;
+    for (weir_ns end = now + POOL_SPIN; now < end; now = clock_now()) {
+        const bool survey = now >= next_survey;
+        if (glimpse_work(pool, survey ? &deques_seen : NULL))
+            break;
+        if (survey)
+            next_survey = now + MICROSECONDS(2);
+        if (survey && deques_seen != 0) /* someone is at work, and will have more */
+            end = now + POOL_SPIN;
+        os_relax();
+    }
+    os_lock(&pool->lock);
+}
+
+/* Whether the busy workers empty the ring so fast that another would only slow them down. */
+static bool sees_flood(const struct worker *w)
+{
+    struct pool *pool = w->pool;
+    if (pool->busy == 0 || !pool->may_spin || ring_length(&pool->ring) == 0)
+        return false;
+    os_unlock(&pool->lock);
+    bool flood = false;
+    size_t head = load_relaxed(pool->ring.head);
+    /* Several samples, to see past the pause in let_producer_lead. */
+    for (int i = 0; i < 6 && !flood; i++) {
+        os_spin_until(clock_now() + MICROSECONDS(1));
+        const size_t earlier = head;
+        head = load_relaxed(pool->ring.head);
+        flood = head - earlier >= FLOOD_SAMPLE;
+    }
+    os_lock(&pool->lock);
+    return flood && pool->busy > 0;
+}
+
+/* False if nobody woke the worker before the deadline. */
+static bool sleep_until(const struct worker *w, weir_ns deadline)
+{
+    struct seat *seat = w->seat;
+    seat->state = SEAT_ASLEEP;
+    if (load_relaxed(seat->on_duty))
+        list_prepend(&w->pool->sleepers, &seat->sleeper);
+    wake_update(w->pool);
+    while (seat->state == SEAT_ASLEEP && os_cond_wait(&seat->wake, &w->pool->lock, deadline)) {
+    }
+    const bool woken = seat->state != SEAT_ASLEEP;
+    if (!woken)
+        wake_seat(seat);
+    return woken;
+}
+
+/* The napper answers for the waiting work: if the flood turns into slow tasks, it finds out within
+ * NAP and wakes the others. */
+static void nap(const struct worker *w)
+{
+    if (w->pool->napper) {
+        sleep_until(w, clock_deadline(w->pool->opts.idle_ns));
+        return;
+    }
+    w->pool->napper = w->seat;
+    sleep_until(w, clock_now() + NAP);
+    w->pool->napper = NULL;
+}
+
+/* The flag goes up before the look, and the lock is then held until the worker sleeps. So new
+ * work is either seen by the look or sees the flag. tests/model/ring.pml checks this. */
+static bool last_look(struct pool *pool)
+{
+    if (ring_length(&pool->ring) > 0 && !load_relaxed(pool->paused))
+        return true;
+    store_relaxed(pool->wake_wanted, true);
+    return wake_has_work(pool);
+}
+
+/* On duty. False when the worker is to retire, which the last one never does. */
+static bool doze(const struct worker *w)
+{
+    struct pool *pool = w->pool;
+    const weir_ns limit = pool->on_duty > 1 ? pool->opts.idle_ns : WEIR_FOREVER;
+    return sleep_until(w, clock_deadline(limit)) || pool->on_duty == 1 || wake_has_work(pool);
+}
+
+/* Off duty. False when the worker is to retire. */
+static bool linger(const struct worker *w)
+{
+    struct pool *pool = w->pool;
+    wake_update(pool); /* it may have been the scout, or have left tasks in its deque */
+    wake_unlock(pool);
+    os_lock(&pool->lock);
+    return load_relaxed(w->seat->on_duty) || pool->stopping ||
+           sleep_until(w, clock_now() + SPARE_LINGER) || load_relaxed(w->seat->on_duty);
+}
+
+/* Returns with pool->lock held: true when there is work, false when the worker is to retire. */
+static bool await_work(struct worker *w, bool flood)
+{
+    struct pool *pool = w->pool;
+    const weir_ns idle_since = clock_now();
+    bool may_spin = w->spin_paid && !flood;
+
+    os_lock(&pool->lock);
+    pool->busy--;
+    wake_drainers(pool);
+    for (;;) {
+        const bool on_duty = load_relaxed(w->seat->on_duty);
+        if (may_spin && on_duty && pool->may_spin && !pool->scout && !load_relaxed(pool->paused))
+            spin(w);
+        flood = on_duty && (flood || pool->napper) && sees_flood(w);
+        const bool was_woken = pool->scout == w->seat && !may_spin;
+        if (pool->scout == w->seat)
+            pool->scout = NULL;
+        may_spin = false;
+        if (pool->stopping)
+            return false;
+
+        if (!load_relaxed(w->seat->on_duty)) {
+            if (!linger(w))
+                return false;
+        } else if (flood) {
+            nap(w);
+        } else if (last_look(pool)) {
+            pool->busy++;
+            w->spin_paid = was_woken ? clock_now() - idle_since < 2 * POOL_SPIN : w->spin_paid;
+            return true;
+        } else if (was_woken) {
+            /* Whoever woke us took the work back, and is likely to do so again. */
+            may_spin = w->spin_paid = true;
+        } else if (!doze(w)) {
+            return false;
+        }
+    }
+}
+
+/* ---- The thread ---- */
+
+/* Starts with pool->lock held. Taking comes before waking, so that a lone task wakes nobody else;
+ * waking comes before running, because the task may be slow. */
+static void run_first(struct worker *w)
+{
+    struct pool *pool = w->pool;
+    struct task task;
+    wake_update(pool);
+    const bool pass_on = load_relaxed(pool->wake_wanted);
+    os_unlock(&pool->lock);
+    const bool took = take(w, &task);
+    if (pass_on) {
+        os_lock(&pool->lock);
+        wake_unlock(pool);
+    }
+    if (took)
+        task.fn(task.arg);
+}
+
+/* True if it stopped only to step aside. */
+static bool run_rest(struct worker *w)
+{
+    struct task task;
+    bool step_aside = false;
+    while (!step_aside && load_relaxed(w->seat->on_duty) && take(w, &task)) {
+        task.fn(task.arg);
+        step_aside = unlikely(w->streak % STREAK == 0) && w->streak > 0 && is_in_the_way(w);
+    }
+    w->streak = 0;
+    w->pace = false;
+    return step_aside;
+}
+
+void *worker_main(void *arg)
+{
+    struct seat *seat = arg;
+    struct pool *pool = seat->pool;
+    const weir_pool_opts *opts = &pool->opts;
+
+    os_lock(&pool->lock); /* crew_start has finished with the seat */
+    os_unlock(&pool->lock);
+    if (seat->succeeds)
+        pthread_join(seat->predecessor, NULL);
+    char index[12];
+    snprintf(index, sizeof index, "%d", seat->index);
+    os_thread_name(pool->name, index);
+    seat->outer = NULL;
+    seat->guest = seat->leaving = false;
+    seat->stack_floor = (uintptr_t)__builtin_frame_address(0) - opts->stack_size / 2;
+    pool_current_seat = seat;
+    if (opts->worker_start)
+        opts->worker_start(seat->index, opts->worker_ctx);
+
+    struct worker w = {.seat = seat, .pool = pool};
+    os_lock(&pool->lock);
+    do
+        run_first(&w);
+    while (await_work(&w, run_rest(&w)));
+
+    seat->state = SEAT_LEAVING;
+    seat->leaving = true;
+    if (!pool->stopping)
+        crew_assign_duty(pool);
+    os_unlock(&pool->lock);
+    if (opts->worker_stop)
+        opts->worker_stop(seat->index, opts->worker_ctx);
+    pool_current_seat = NULL;
+    os_lock(&pool->lock);
+    if (seat->state == SEAT_LEAVING) /* unless a successor has taken the seat */
+        seat->state = SEAT_VACANT;
+    os_unlock(&pool->lock);
+    return NULL;
+}
