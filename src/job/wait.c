@@ -1,0 +1,208 @@
+/* Waiting, from outside and from inside.
+ *
+ * A waiter inside runs on its own stack only what it waits for: any other task might want a mutex
+ * that the waiter holds. When that is not possible it sleeps, and the pool lets a spare thread
+ * stand in. Either way it lends out its group slot, which the awaited job may need. */
+#include "job/parts.h"
+
+#include <errno.h>
+
+/* ---- Sleeping: under sched->lock ---- */
+
+void waiters_wake(const struct list *waiters, const weir_job *job)
+{
+    list_each (it, waiters) {
+        struct waiter *waiter = container_of(it, struct waiter, link);
+        if (waiter->job == job)
+            pthread_cond_signal(&waiter->wake);
+    }
+}
+
+void waiter_sleep(struct sched *sched, struct list *waiters, const weir_job *job, weir_ns deadline)
+{
+    struct waiter self = {.job = job};
+    os_cond_init(&self.wake);
+    list_append(waiters, &self.link);
+    os_cond_wait(&self.wake, &sched->lock, deadline);
+    list_remove(waiters, &self.link);
+    pthread_cond_destroy(&self.wake);
+}
+
+/* ---- The steps of a wait: under sched->lock ---- */
+
+/* The job on this thread that has a slot which others could use. */
+static weir_job *slot_holder(const struct seat *seat)
+{
+    const struct frame *frame = seat ? seat->annex->frame : NULL;
+    const weir_group *group = frame && frame->lends ? frame->job->group : NULL;
+    return group && group->opts.limit ? frame->job : NULL;
+}
+
+static void lend_slot(struct wait *wait)
+{
+    if (wait->lender || !(wait->lender = slot_holder(wait->seat)))
+        return;
+    struct gate *gate = &wait->lender->group->gate;
+    gate->used--;
+    gate_admit(gate);
+}
+
+static int block(struct wait *wait)
+{
+    const int rc = wait->seat && !wait->blocked ? pool_block(wait->seat) : 0;
+    wait->blocked = wait->seat && rc == 0;
+    return rc;
+}
+
+static void unblock(struct wait *wait)
+{
+    if (wait->blocked)
+        pool_unblock(wait->seat);
+    wait->blocked = false;
+}
+
+/* Not in a timed wait, which the job could overrun, nor on a stack that is half used. */
+bool wait_may_run_jobs(const struct wait *wait)
+{
+    return wait->seat && wait->deadline == WEIR_FOREVER &&
+           (uintptr_t)__builtin_frame_address(0) > wait->seat->stack_floor;
+}
+
+static void run_claimed(weir_job *job, struct seat *seat)
+{
+    /* The ticket's reference is never the last: the job has not ended. */
+    if (deque_retract(&seat->deque, job->position, (struct task){job_run_ticket, job}))
+        atomic_fetch_sub(&job->word, JOB_REF);
+    job_run(job, seat);
+}
+
+void wait_run_job(struct wait *wait, weir_job *job)
+{
+    lend_slot(wait);
+    unblock(wait);
+    sched_unlock(wait->sched);
+    run_claimed(job, wait->seat);
+    os_lock(&wait->sched->lock);
+}
+
+int wait_sleep(struct wait *wait, struct list *waiters, const weir_job *job)
+{
+    if (clock_passed(wait->deadline))
+        return -ETIMEDOUT;
+    lend_slot(wait);
+    const int rc = block(wait);
+    if (rc == 0)
+        waiter_sleep(wait->sched, waiters, job, wait->deadline);
+    return rc;
+}
+
+void wait_finish(struct wait *wait)
+{
+    if (wait->lender) {
+        struct gate *gate = &wait->lender->group->gate;
+        gate->owed++;
+        /* If no thread can stand in, going over the limit is better than never going on. */
+        while (gate->used >= gate->ceiling && block(wait) == 0)
+            waiter_sleep(wait->sched, &gate->lenders, NULL, WEIR_FOREVER);
+        gate->owed--;
+        gate->used++;
+    }
+    unblock(wait);
+}
+
+/* ---- Waiting for one job ---- */
+
+/* Under the lock. A later job of an ordered group cannot end before the waiter does. */
+static bool would_deadlock(const struct seat *seat, const weir_job *job)
+{
+    for (const struct frame *frame = seat->annex->frame; frame; frame = frame->outer) {
+        if (frame->job == job || (job->place == PLACE_AFTER && job->after == frame->job))
+            return true;
+        if (job->group && job->group == frame->job->group && job->group->opts.ordered)
+            for (const struct link *it = &frame->job->member; it; it = it->next)
+                if (it == &job->member)
+                    return true;
+    }
+    return false;
+}
+
+/* Under the lock. Lending the slot to whoever is first in line would expand a recursion breadth
+ * first, with a thread for every waiting job. So it goes straight to the awaited one. */
+static void run_on_own_slot(struct wait *wait, weir_job *job)
+{
+    const weir_job *holder = slot_holder(wait->seat);
+    if (!holder || holder->group != job->group || job->place != PLACE_GROUP_GATE ||
+        job->kind->gate || job->group->opts.interval_ns || load_relaxed(job->sched->pool->paused))
+        return;
+    job_unpark(job);
+    job->held |= HELD_GROUP_SLOT | HELD_BORROWED;
+    sched_unlock(wait->sched);
+    job_run(job, wait->seat);
+    os_lock(&wait->sched->lock);
+}
+
+static bool has_ended(const weir_job *job)
+{
+    return job_word(job) & JOB_ENDED;
+}
+
+static int wait_locked(struct wait *wait, weir_job *job)
+{
+    struct sched *sched = wait->sched;
+    int rc = 0;
+    os_lock(&sched->lock);
+    if (wait->seat && !has_ended(job) && would_deadlock(wait->seat, job))
+        rc = -EDEADLK;
+    else if (wait_may_run_jobs(wait) && job_claim(job))
+        wait_run_job(wait, job);
+    else if (wait_may_run_jobs(wait) && !has_ended(job))
+        run_on_own_slot(wait, job);
+    while (rc == 0 && !(job_mark(job, JOB_WATCHED) & JOB_ENDED))
+        rc = wait_sleep(wait, &sched->job_waiters, job);
+    wait_finish(wait);
+    sched_unlock(sched);
+    return rc;
+}
+
+/* Most short jobs end before a thread could sleep and wake. */
+static bool spin_for(const weir_job *job, weir_ns until)
+{
+    while (!has_ended(job)) {
+        if (clock_now() >= until)
+            return false;
+        os_relax();
+    }
+    return true;
+}
+
+static int await_end(weir_job *job, weir_ns timeout)
+{
+    struct sched *sched = job->sched;
+    struct wait wait = {sched, pool_seat(sched->pool), clock_deadline(timeout), NULL, false};
+    if (!wait.seat && timeout == 0)
+        return -ETIMEDOUT;
+    if (wait_may_run_jobs(&wait) && !job->group && !slot_holder(wait.seat) && job_claim(job)) {
+        run_claimed(job, wait.seat);
+        if (has_ended(job))
+            return 0;
+    }
+
+    const weir_ns start = clock_now();
+    const weir_ns limit = start + POOL_SPIN < wait.deadline ? start + POOL_SPIN : wait.deadline;
+    const bool runs_it = wait.seat && (job->group || slot_holder(wait.seat));
+    if (sched->pool->may_spin && !runs_it && load_relaxed(sched->spin_pays) && spin_for(job, limit))
+        return 0;
+    const int rc = wait_locked(&wait, job);
+    store_relaxed(sched->spin_pays, clock_now() - start < 3 * POOL_SPIN);
+    return rc;
+}
+
+int weir_job_wait(weir_job *job, weir_ns timeout)
+{
+    if (!job || timeout < 0)
+        return -EINVAL;
+    if (unlikely(sched_forked(job->sched)))
+        return -ECHILD;
+    const int rc = has_ended(job) ? 0 : await_end(job, timeout);
+    return rc < 0 ? rc : job->result.state != WEIR_SUCCEEDED;
+}
