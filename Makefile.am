@@ -1,0 +1,76 @@
+ACLOCAL_AMFLAGS = -I build-aux
+WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(srcdir)/include -I$(srcdir)/src
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt $(WARNINGS)
+AM_CXXFLAGS = -std=c++17 -pthread -Wall -Wextra
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+EXTRA_DIST = LICENSE
+
+# ---- libweir ----
+
+include_HEADERS = include/weir.h
+pkgconfig_DATA = weir.pc
+lib_LTLIBRARIES = libweir.la
+noinst_LTLIBRARIES = src/libcore.la
+EXTRA_DIST += src/weir.sym
+
+# The tests link this too, to reach inside and to make calls fail.
+src_libcore_la_SOURCES = \
+	src/base/clock.h src/base/list.h src/base/opts.h \
+	src/os/child.c src/os/child.h src/os/cpu.c src/os/cpu.h src/os/fd.c src/os/fd.h \
+	src/os/sync.c src/os/sync.h src/os/thread.c src/os/thread.h \
+	src/pool/crew.c src/pool/crew.h src/pool/deque.c src/pool/deque.h src/pool/for.c \
+	src/pool/pool.c src/pool/pool.h src/pool/ring.c src/pool/ring.h src/pool/submit.c \
+	src/pool/wake.c src/pool/worker.c \
+	src/job/accept.c src/job/census.c src/job/function.c src/job/gate.c src/job/group.c \
+	src/job/handle.c src/job/job.h src/job/park.c src/job/parts.h src/job/record.c \
+	src/job/run.c src/job/sched.c src/job/settle.c src/job/timer.c src/job/wait.c \
+	src/process/channel.c src/process/child.c src/process/command.c \
+	src/process/environment.c src/process/environment.h src/process/lookup.c \
+	src/process/outcome.c src/process/process.c src/process/process.h src/process/reaper.c \
+	src/process/spawn.c src/process/survey.c src/process/tend.c src/process/tree.c \
+	src/process/tree.h \
+	src/weir.c
+
+libweir_la_SOURCES =
+libweir_la_LIBADD = src/libcore.la
+libweir_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/weir.sym
+EXTRA_libweir_la_DEPENDENCIES = src/weir.sym
+
+# ---- weir-bench ----
+
+if HAVE_JANSSON
+bin_PROGRAMS += weir-bench
+endif
+weir_bench_SOURCES = \
+	bench/bench.h bench/helpers.c bench/main.c bench/measure.c bench/plan.c bench/report.c \
+	bench/peers/textbook.c bench/peers/weir.c \
+	bench/scenarios/children.c bench/scenarios/footprint.c bench/scenarios/futures.c \
+	bench/scenarios/latency.c bench/scenarios/loops.c bench/scenarios/spawn.c \
+	bench/scenarios/tasks.c bench/scenarios/timers.c
+weir_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench $(JANSSON_CFLAGS) $(GLIB_CFLAGS) \
+	$(LIBUV_CFLAGS) $(TBB_CFLAGS)
+weir_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
+weir_bench_LDFLAGS = $(OPENMP_CFLAGS)
+weir_bench_LDADD = libweir.la $(JANSSON_LIBS) $(GLIB_LIBS) $(LIBUV_LIBS) $(TBB_LIBS)
+if HAVE_GLIB
+weir_bench_SOURCES += bench/peers/glib.c
+endif
+if HAVE_LIBUV
+weir_bench_SOURCES += bench/peers/libuv.c
+endif
+if HAVE_OPENMP
+weir_bench_SOURCES += bench/peers/openmp.c
+endif
+if HAVE_PTHREADPOOL
+weir_bench_SOURCES += bench/peers/pthreadpool.c
+weir_bench_LDADD += -lpthreadpool
+endif
+if HAVE_TBB
+weir_bench_SOURCES += bench/peers/tbb.cpp
+weir_bench_LINK = $(CXXLINK) $(weir_bench_LDFLAGS)
+else
+weir_bench_LINK = $(LINK) $(weir_bench_LDFLAGS)
+endif

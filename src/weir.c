@@ -1,0 +1,249 @@
+/* The public pool: checks arguments, puts the parts together, and shuts them down in order. */
+#include "base/opts.h"
+#include "os/cpu.h"
+#include "process/process.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+
+enum {
+    DEFAULT_CAPACITY = 8192,
+    DEFAULT_MAX_JOBS = 65536,
+    DEFAULT_STACK = 8 << 20,
+    SMALLEST_STACK = 128 << 10 /* what spawning and reading output need, with room to spare */
+};
+
+struct weir_pool {
+    struct pool *pool;
+    struct sched *sched;
+    struct processes *processes;
+};
+
+static inline int check(const weir_pool *pool, bool arguments_are_valid)
+{
+    if (unlikely(!pool || !arguments_are_valid))
+        return -EINVAL;
+    return unlikely(os_forked(&pool->pool->guard)) ? -ECHILD : 0;
+}
+
+static int read_pool_opts(weir_pool_opts *opts, const weir_pool_opts *user_opts)
+{
+    const int rc = opts_read(opts, user_opts);
+    if (rc < 0)
+        return rc;
+    if (opts->workers > WEIR_MAX_WORKERS || opts->capacity > WEIR_MAX_CAPACITY || opts->idle_ns < 0)
+        return -EINVAL;
+    const size_t cpus = opts->workers && opts->processes ? 0 : os_cpu_count("", os_cpu_affinity());
+    if (!opts->workers)
+        opts->workers = cpus < WEIR_MAX_WORKERS ? cpus : WEIR_MAX_WORKERS;
+    if (!opts->processes)
+        opts->processes = cpus;
+    if (!opts->capacity)
+        opts->capacity = DEFAULT_CAPACITY;
+    if (!opts->max_jobs)
+        opts->max_jobs = DEFAULT_MAX_JOBS;
+    if (opts->stack_size < SMALLEST_STACK)
+        opts->stack_size = opts->stack_size ? SMALLEST_STACK : DEFAULT_STACK;
+    if (!opts->idle_ns)
+        opts->idle_ns = WEIR_FOREVER;
+    if (!opts->name)
+        opts->name = "weir";
+    return 0;
+}
+
+/* Workers go first, because their stop hooks may still call into the other parts. */
+static void take_apart(weir_pool *pool)
+{
+    if (pool->sched)
+        pool_join(pool->pool);
+    if (pool->processes)
+        processes_destroy(pool->processes);
+    if (pool->sched)
+        sched_destroy(pool->sched);
+    free(pool);
+}
+
+int weir_pool_create(weir_pool **out, const weir_pool_opts *user_opts)
+{
+    weir_pool_opts opts;
+    if (!out)
+        return -EINVAL;
+    *out = NULL;
+    int rc = read_pool_opts(&opts, user_opts);
+    if (rc < 0)
+        return rc;
+    weir_pool *pool = calloc(1, sizeof *pool);
+    if (!pool)
+        return -ENOMEM;
+
+    rc = pool_create(&pool->pool, &opts, sizeof(struct seat_annex));
+    if (rc == 0)
+        rc = sched_create(&pool->sched, pool->pool, opts.max_jobs);
+    if (rc == 0)
+        rc = processes_create(&pool->processes, pool->sched, opts.processes);
+    if (rc == 0) {
+        *out = pool; /* before the workers start, for their hooks */
+        rc = pool_resize(pool->pool, opts.workers);
+    }
+    if (rc < 0) {
+        take_apart(pool);
+        *out = NULL;
+    }
+    return rc;
+}
+
+int weir_pool_drain(weir_pool *pool, weir_ns timeout)
+{
+    int rc = check(pool, timeout >= 0);
+    if (rc < 0)
+        return rc;
+    if (pool_seat(pool->pool))
+        return -EDEADLK;
+    pool_visit(pool->pool);
+    rc = pool_drain(pool->pool, clock_deadline(timeout));
+    if (rc == 0) {
+        weir_stats stats = WEIR_STATS_INIT;
+        sched_stats(pool->sched, &stats);
+        const uint64_t unsuccessful = stats.failed + stats.timed_out + stats.cancelled;
+        rc = unsuccessful < INT_MAX ? (int)unsuccessful : INT_MAX;
+    }
+    pool_leave(pool->pool);
+    return rc;
+}
+
+int weir_pool_destroy(weir_pool *pool)
+{
+    int rc = check(pool, true);
+    if (rc < 0)
+        return rc;
+    if (pool_seat(pool->pool))
+        return -EDEADLK;
+    sched_close(pool->sched);
+    rc = weir_pool_drain(pool, WEIR_FOREVER);
+    take_apart(pool);
+    return rc;
+}
+
+int weir_pool_close(weir_pool *pool)
+{
+    const int rc = check(pool, true);
+    if (rc == 0)
+        sched_close(pool->sched);
+    return rc;
+}
+
+int weir_pool_cancel(weir_pool *pool)
+{
+    const int rc = check(pool, true);
+    if (rc == 0)
+        sched_cancel(pool->sched);
+    return rc;
+}
+
+int weir_pool_interrupt(weir_pool *pool, int sig)
+{
+    const int rc = check(pool, sig >= 0 && sig < NSIG);
+    if (rc == 0) {
+        const int saved = errno; /* it belongs to the code that the handler interrupted */
+        sched_interrupt(pool->sched, sig);
+        processes_wake(pool->processes);
+        errno = saved;
+    }
+    return rc;
+}
+
+int weir_pool_signal(weir_pool *pool, int sig)
+{
+    const int rc = check(pool, sig > 0 && sig < NSIG);
+    if (rc == 0)
+        processes_signal(pool->processes, sig);
+    return rc;
+}
+
+int weir_pool_pause(weir_pool *pool)
+{
+    const int rc = check(pool, true);
+    return rc < 0 ? rc : sched_set_paused(pool->sched, true);
+}
+
+int weir_pool_resume(weir_pool *pool)
+{
+    const int rc = check(pool, true);
+    return rc < 0 ? rc : sched_set_paused(pool->sched, false);
+}
+
+int weir_pool_resize(weir_pool *pool, size_t workers)
+{
+    const int rc = check(pool, workers > 0 && workers <= WEIR_MAX_WORKERS);
+    return rc < 0 ? rc : pool_resize(pool->pool, workers);
+}
+
+int weir_pool_stats(weir_pool *pool, weir_stats *out)
+{
+    const int rc = check(pool, out && out->size >= sizeof out->size && out->size <= OPTS_MAX_SIZE);
+    if (rc < 0)
+        return rc;
+    weir_stats stats = {.size = out->size, .processes = processes_count(pool->processes)};
+    pool_stats(pool->pool, &stats);
+    sched_stats(pool->sched, &stats);
+    memset(out, 0, stats.size);
+    memcpy(out, &stats, stats.size < sizeof stats ? stats.size : sizeof stats);
+    return 0;
+}
+
+int weir_worker_index(const weir_pool *pool)
+{
+    const int rc = check(pool, true);
+    const struct seat *seat = rc < 0 ? NULL : pool_seat(pool->pool);
+    return seat ? seat->index : rc < 0 ? rc : -ESRCH;
+}
+
+int weir_submit(weir_pool *pool, weir_task_fn *fn, void *arg)
+{
+    const int rc = check(pool, fn);
+    return rc < 0 ? rc : pool_submit(pool->pool, (struct task){fn, arg}, WEIR_FOREVER);
+}
+
+int weir_submit_timed(weir_pool *pool, weir_task_fn *fn, void *arg, weir_ns timeout)
+{
+    const int rc = check(pool, fn && timeout >= 0);
+    return rc < 0 ? rc : pool_submit(pool->pool, (struct task){fn, arg}, timeout);
+}
+
+ptrdiff_t weir_submit_batch(weir_pool *pool, weir_task_fn *fn, void *const args[], size_t n)
+{
+    const int rc = check(pool, fn && (args || n == 0) && n <= PTRDIFF_MAX);
+    return rc < 0 ? rc : pool_submit_batch(pool->pool, fn, args, n);
+}
+
+int weir_for(weir_pool *pool, size_t n, weir_range_fn *fn, void *arg)
+{
+    const int rc = check(pool, fn);
+    return rc < 0 ? rc : pool_for(pool->pool, n, fn, arg);
+}
+
+int weir_start(weir_pool *pool, weir_job_fn *fn, void *arg, const weir_job_opts *opts,
+               weir_job **job)
+{
+    if (job)
+        *job = NULL;
+    const int rc = check(pool, fn);
+    return rc < 0 ? rc : function_start(pool->sched, fn, arg, opts, job);
+}
+
+int weir_spawn(weir_pool *pool, const weir_command *cmd, const weir_job_opts *opts, weir_job **job)
+{
+    if (job)
+        *job = NULL;
+    const int rc = check(pool, cmd);
+    return rc < 0 ? rc : processes_spawn(pool->processes, cmd, opts, job);
+}
+
+int weir_group_create(weir_group **group, weir_pool *pool, const weir_group_opts *opts)
+{
+    if (group)
+        *group = NULL;
+    const int rc = check(pool, group);
+    return rc < 0 ? rc : group_create(group, pool->sched, opts);
+}
