@@ -27,7 +27,6 @@ static void fill(weir_job *job, struct sched *sched, const struct job_spec *spec
     job->group = opts->group;
     job->timeout = opts->timeout_ns ? opts->timeout_ns : WEIR_FOREVER;
     job->deadline = WEIR_FOREVER;
-    job->position = 0;
     job->result =
         (weir_result){.code = spec->body ? -1 : 0, .out = spec->no_output, .err = spec->no_output};
     job->ctx = opts->ctx ? opts->ctx : spec->arg;
@@ -98,15 +97,15 @@ static void await_room(struct sched *sched, bool ring_is_full)
     atomic_store(&sched->crowded, sched->producers.first != NULL);
 }
 
-static int accept_locked(weir_job *job, struct seat *seat, const weir_job_opts *opts,
-                         bool needs_timer)
+/* Under the lock, which it releases. */
+static int accept_and_unlock(weir_job *job, struct seat *seat, const weir_job_opts *opts,
+                             bool needs_timer)
 {
     struct sched *sched = job->sched;
     weir_group *group = job->group;
     bool visiting = false;
     int rc;
 
-    os_lock(&sched->lock);
     if (group)
         group->users++;
     while ((rc = refusal(sched, seat, group)) == 0) {
@@ -147,10 +146,10 @@ static int accept_plain_inside(weir_job *job, struct seat *seat)
     struct sched *sched = job->sched;
     if (unlikely(load_relaxed(sched->cancelled)))
         return -ECANCELED;
-    census_start_inside(sched, seat, 1);
+    census_count_inside(sched, seat, 1);
     const int rc = issue_ticket(job, seat);
     if (unlikely(rc < 0))
-        census_start_inside(sched, seat, -1);
+        census_count_inside(sched, seat, -1);
     return rc;
 }
 
@@ -178,16 +177,22 @@ int job_accept(struct sched *sched, const struct job_spec *spec, const weir_job_
     }
 
     struct seat *seat = pool_seat(sched->pool);
-    weir_job *job = record_new(sched, seat);
-    if (!job)
+    const bool locked = !seat || !plain;
+    if (locked)
+        os_lock(&sched->lock);
+    weir_job *job = record_new(sched, seat ? &seat->annex->records : &sched->records);
+    if (unlikely(!job)) {
+        if (locked)
+            os_unlock(&sched->lock);
         return -ENOMEM;
+    }
     fill(job, sched, spec, opts);
     store_relaxed(job->word, handle ? 2 * JOB_REF : JOB_REF);
     if (handle)
         *handle = job; /* now, for a job that looks itself up */
 
-    const int rc = seat && plain ? accept_plain_inside(job, seat)
-                                 : accept_locked(job, seat, opts, needs_timer);
+    const int rc =
+        locked ? accept_and_unlock(job, seat, opts, needs_timer) : accept_plain_inside(job, seat);
     if (unlikely(rc < 0)) {
         static const struct job_kind bodiless;
         job->kind = &bodiless;

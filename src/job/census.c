@@ -1,43 +1,38 @@
 /* Counting jobs, for max_jobs and the statistics.
  *
- * Each seat keeps its own count of live jobs and hands it in when it passes DRIFT. Far from
- * max_jobs the central count is then enough, and near it the seats are added up. */
+ * Each seat keeps its own balance of jobs started and ended, and hands it in when it reaches DRIFT.
+ * So the central count gives an upper bound, and only near max_jobs must the seats be asked. */
 #include "job/parts.h"
 
 enum { DRIFT = 64 };
 
-static long count_live(const struct sched *sched)
+static long collect(struct sched *sched)
 {
-    long live = sched->live;
-    each_seat (seat, sched->pool)
-        live += atomic_load(&seat->annex->live);
-    return live;
+    each_seat (seat, sched->pool) {
+        OS_ATOMIC(seat->annex->live);
+        if (atomic_load(&seat->annex->live) != 0)
+            sched->live += atomic_exchange(&seat->annex->live, 0);
+    }
+    return sched->live;
 }
 
 bool census_has_room(struct sched *sched)
 {
-    long most = sched->live;
-    each_seat (seat, sched->pool)
-        most += DRIFT;
-    return most < (long)sched->max_jobs || count_live(sched) < (long)sched->max_jobs;
+    const long drift = DRIFT * (long)load_relaxed(sched->pool->seat_count);
+    return sched->live + drift < (long)sched->max_jobs || collect(sched) < (long)sched->max_jobs;
 }
 
-static void hand_in(struct sched *sched, struct seat_annex *own)
-{
-    os_lock(&sched->lock);
-    sched->live += load_relaxed(own->live);
-    store_relaxed(own->live, 0);
-    waiters_wake(&sched->producers, NULL);
-    os_unlock(&sched->lock);
-}
-
-void census_start_inside(struct sched *sched, struct seat *seat, long jobs)
+/* Sequentially consistent, like a blocked producer's flag and count: one of us sees the other. */
+void census_count_inside(struct sched *sched, struct seat *seat, long change)
 {
     OS_ATOMIC(seat->annex->live);
-    const long live = load_relaxed(seat->annex->live) + jobs;
-    store_relaxed(seat->annex->live, live);
-    if (unlikely(live >= DRIFT || jobs < 0))
-        hand_in(sched, seat->annex);
+    const long balance = atomic_fetch_add(&seat->annex->live, change) + change;
+    if (unlikely(change > 0 ? balance >= DRIFT : atomic_load(&sched->crowded))) {
+        os_lock(&sched->lock);
+        sched->live += atomic_exchange(&seat->annex->live, 0);
+        waiters_wake(&sched->producers, NULL);
+        os_unlock(&sched->lock);
+    }
 }
 
 static void add_to(struct tally *tally, weir_state state)
@@ -48,14 +43,8 @@ static void add_to(struct tally *tally, weir_state state)
 
 void census_end_inside(struct sched *sched, struct seat *seat, weir_state state)
 {
-    struct seat_annex *own = seat->annex;
-    add_to(&own->tally, state);
-    const long live = load_relaxed(own->live) - 1;
-    /* Sequentially consistent, like the producer's flag and count: one of us sees the other. */
-    OS_ATOMIC(own->live);
-    atomic_store(&own->live, live);
-    if (unlikely(live <= -DRIFT || atomic_load(&sched->crowded)))
-        hand_in(sched, own);
+    add_to(&seat->annex->tally, state);
+    census_count_inside(sched, seat, -1);
 }
 
 void census_end(struct sched *sched, weir_state state)
@@ -76,7 +65,7 @@ static void add_up(const struct tally *tally, weir_stats *stats)
 void sched_stats(struct sched *sched, weir_stats *stats)
 {
     os_lock(&sched->lock);
-    const long live = count_live(sched);
+    const long live = collect(sched);
     stats->jobs = live > 0 ? (size_t)live : 0;
     stats->waiting = sched->parked - sched->detached;
     add_up(&sched->tally, stats);

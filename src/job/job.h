@@ -8,7 +8,7 @@
  * while it is parked at one of the [places]. sched->lock guards every parked job, the gates, the
  * groups and the timer heap. A job that never parks and has no group runs without that lock.
  *
- * Lock order: sched->lock, the reaper's lock, the pool's locks. The record cache's lock is a leaf.
+ * Lock order: sched->lock, the reaper's lock, the pool's locks.
  * No lock is held while user code runs. */
 #ifndef WEIR_JOB_JOB_H
 #define WEIR_JOB_JOB_H
@@ -110,10 +110,14 @@ struct weir_job {
         weir_job *after;  /* at PLACE_AFTER */
     };
     union {
-        struct link link;   /* at its place, among collected jobs, or in a cache */
+        struct link link;   /* at its place, or among collected jobs */
         struct ready ready; /* on the pool's ready list */
-        size_t position;    /* of its ticket in a deque */
-        weir_ns wakes_at;   /* at PLACE_TIMER */
+        struct {
+            size_t position;             /* of its ticket in a deque */
+            const weir_job *likely_next; /* a job started soon after; only ever prefetched */
+        };
+        weir_job *next_free;
+        weir_ns wakes_at; /* at PLACE_TIMER */
     };
     weir_result result;
     void *ctx;
@@ -151,11 +155,17 @@ struct tally {
     _Atomic uint64_t ended[WEIR_CANCELLED + 1];
 };
 
+struct record_cache {
+    weir_job *recent, *oldest; /* freed by this thread */
+    size_t recent_count;
+    weir_job *taken; /* from the shared stack */
+    weir_job *ahead; /* a little further down `taken` */
+};
+
 /* Each thread counts and caches for itself, so plain jobs share no cache line. */
 struct seat_annex {
     struct frame *frame;
-    struct list records;
-    size_t record_count;
+    struct record_cache records;
     atomic_long live; /* jobs started minus jobs ended here, not yet in sched->live */
     struct tally tally;
 };
@@ -186,14 +196,13 @@ struct sched {
     struct list loose, groups, paused;
     struct list job_waiters, producers;
     struct timers timers;
+    struct record_cache records; /* for jobs that are accepted from outside */
     struct tally tally;
 
     /* Handles outlive the pool, so the scheduler lasts until its last record or group is gone. */
-    OWN_CACHE_LINE pthread_mutex_t cache_lock;
-    struct list records;
-    size_t record_count;
-    size_t refs;
-    bool retired;
+    OWN_CACHE_LINE atomic_size_t refs;
+    weir_job *_Atomic shared_records;
+    atomic_size_t shared_count;
 };
 
 /* A thread that sleeps under sched->lock. Each has its own condvar. */
@@ -243,6 +252,13 @@ static inline bool job_claim(weir_job *job)
 static inline bool job_is_cancelled(const weir_job *job)
 {
     return (load_relaxed(job->word) & JOB_CANCEL) || load_relaxed(job->sched->cancelled);
+}
+
+/* Jobs tend to be run and collected in the order that they were started, by different threads. */
+static inline void job_prefetch(const weir_job *job)
+{
+    for (size_t offset = 0; job && offset <= offsetof(weir_job, result.out) + 8; offset += 64)
+        os_prefetch_to_write((const char *)job + offset);
 }
 
 static inline void frame_enter(struct seat *seat, struct frame *frame)

@@ -14,7 +14,7 @@ static inline int count_to_int(uint64_t count)
 /* ---- These need no lock. `seat` is the calling thread's, or NULL. ---- */
 
 /* record.c */
-weir_job *record_new(struct sched *sched, struct seat *seat);
+weir_job *record_new(struct sched *sched, struct record_cache *cache);
 void record_recycle(weir_job *job, struct seat *seat);
 void record_retire_caches(struct sched *sched);
 void sched_ref(struct sched *sched);
@@ -29,7 +29,7 @@ static inline void job_unref(weir_job *job, struct seat *seat)
 }
 
 /* census.c */
-void census_start_inside(struct sched *sched, struct seat *seat, long jobs);
+void census_count_inside(struct sched *sched, struct seat *seat, long change);
 void census_end_inside(struct sched *sched, struct seat *seat, weir_state state);
 
 /* run.c */

@@ -1,114 +1,135 @@
-/* Job records and their caches: one for each seat, without a lock, and one that all share. */
+/* Job records, and the caches that spare the allocator.
+ *
+ * Freed records go onto one shared stack, a chain at a time, without a lock. A thread that needs
+ * one takes the whole stack, so there is no pop that could race. */
 #include "job/parts.h"
 
 #include <stdlib.h>
 
-enum { SEAT_CACHE = 128, SHARED_CACHE = 4096 };
+enum { SEAT_CHAIN = 128, SHARED_LIMIT = 4096, LOOKAHEAD = 6 };
 
 _Static_assert(sizeof(weir_job) <= 232, "a parked job is promised to cost at most 256 bytes");
 
-/* Caches are stacks through link.next, which touches no record but the top one. */
-static void push(struct list *cache, size_t *count, weir_job *job)
+/* In place of the shared stack once the pool is destroyed. */
+static weir_job *retired_mark(struct sched *sched)
 {
-    job->link.next = cache->first;
-    cache->first = &job->link;
-    ++*count;
-}
-
-static weir_job *pop(struct list *cache, size_t *count)
-{
-    weir_job *job = job_of(cache->first);
-    if (job) {
-        cache->first = job->link.next;
-        --*count;
-    }
-    return job;
+    return (weir_job *)sched;
 }
 
 void sched_ref(struct sched *sched)
 {
-    os_lock(&sched->cache_lock);
-    sched->refs++;
-    os_unlock(&sched->cache_lock);
+    atomic_fetch_add(&sched->refs, 1);
 }
 
 void sched_unref(struct sched *sched)
 {
-    os_lock(&sched->cache_lock);
-    const bool last = --sched->refs == 0;
-    os_unlock(&sched->cache_lock);
-    if (!last)
+    OS_PUBLISH(&sched->refs);
+    if (atomic_fetch_sub(&sched->refs, 1) > 1)
         return;
+    OS_OBSERVE(&sched->refs);
     pool_free(sched->pool);
     pthread_mutex_destroy(&sched->lock);
-    pthread_mutex_destroy(&sched->cache_lock);
     free(sched);
 }
 
-weir_job *record_new(struct sched *sched, struct seat *seat)
+static void free_chain(struct sched *sched, weir_job *job)
 {
-    weir_job *job = seat ? pop(&seat->annex->records, &seat->annex->record_count) : NULL;
-    if (job)
-        return job;
-    os_lock(&sched->cache_lock);
-    job = pop(&sched->records, &sched->record_count);
-    sched->refs += !job;
-    os_unlock(&sched->cache_lock);
-    if (job)
-        return job;
-    job = malloc(sizeof *job);
-    if (job)
-        OS_ATOMIC(job->word);
-    else
+    for (weir_job *next; job; job = next) {
+        next = job->next_free;
+        free(job);
         sched_unref(sched);
-    return job;
+    }
 }
 
-/* Moves records to the shared cache, and frees those that do not fit. */
-static void share(struct sched *sched, struct list *cache, size_t *count, size_t keep)
+static weir_job *take_shared(struct sched *sched, weir_job *replacement)
 {
-    os_lock(&sched->cache_lock);
-    while (*count > keep && !sched->retired && sched->record_count < SHARED_CACHE)
-        push(&sched->records, &sched->record_count, pop(cache, count));
-    const bool surplus = *count > keep;
-    if (surplus)
-        sched->refs -= *count - keep - 1; /* the last one keeps `sched` until we are done */
-    os_unlock(&sched->cache_lock);
-    while (*count > keep)
-        free(pop(cache, count));
-    if (surplus)
-        sched_unref(sched);
+    weir_job *chain = atomic_exchange(&sched->shared_records, replacement);
+    OS_OBSERVE(&sched->shared_records);
+    store_relaxed(sched->shared_count, 0);
+    return chain;
+}
+
+/* The count only has to be about right. It is written first, because `sched` may be freed as soon
+ * as the records are no longer ours. */
+static void share(struct sched *sched, weir_job *first, weir_job *last, size_t count)
+{
+    weir_job *top = load_relaxed(sched->shared_records);
+    count += top ? load_relaxed(sched->shared_count) : 0;
+    if (count <= SHARED_LIMIT)
+        store_relaxed(sched->shared_count, count);
+    while (count <= SHARED_LIMIT && top != retired_mark(sched)) {
+        last->next_free = top;
+        OS_PUBLISH(&sched->shared_records);
+        if (atomic_compare_exchange_weak(&sched->shared_records, &top, first))
+            return;
+    }
+    last->next_free = NULL;
+    free_chain(sched, first);
+}
+
+static void look_further(struct record_cache *cache)
+{
+    if (cache->ahead)
+        cache->ahead = cache->ahead->next_free;
+    job_prefetch(cache->ahead);
+}
+
+weir_job *record_new(struct sched *sched, struct record_cache *cache)
+{
+    if (!cache->recent && !cache->taken && load_relaxed(sched->shared_records)) {
+        cache->ahead = cache->taken = take_shared(sched, NULL);
+        for (int i = 0; i < LOOKAHEAD; i++)
+            look_further(cache);
+    }
+    weir_job *job;
+    const weir_job *likely_next = NULL;
+    if ((job = cache->recent)) {
+        cache->recent = job->next_free;
+        cache->recent_count--;
+    } else if ((job = cache->taken)) {
+        cache->taken = job->next_free;
+        likely_next = cache->ahead;
+        look_further(cache);
+    } else if ((job = malloc(sizeof *job))) {
+        OS_ATOMIC(job->word);
+        sched_ref(sched);
+    } else {
+        return NULL;
+    }
+    job->position = 0;
+    job->likely_next = likely_next;
+    return job;
 }
 
 void record_recycle(weir_job *job, struct seat *seat)
 {
-    struct sched *sched = job->sched;
     OS_OBSERVE(&job->word);
     if (job->kind->destroy)
         job->kind->destroy(job);
-    if (seat) {
-        struct seat_annex *own = seat->annex;
-        push(&own->records, &own->record_count, job);
-        if (unlikely(own->record_count > SEAT_CACHE))
-            share(sched, &own->records, &own->record_count, SEAT_CACHE / 2);
-    } else {
-        struct list single = {0};
-        size_t count = 0;
-        push(&single, &count, job);
-        share(sched, &single, &count, 0);
+    if (!seat) {
+        job_prefetch(job->likely_next);
+        share(job->sched, job, job, 1);
+        return;
     }
+    struct record_cache *cache = &seat->annex->records;
+    if (unlikely(cache->recent_count == SEAT_CHAIN)) {
+        share(job->sched, cache->recent, cache->oldest, SEAT_CHAIN);
+        cache->recent = NULL;
+        cache->recent_count = 0;
+    }
+    if (!cache->recent)
+        cache->oldest = job;
+    job->next_free = cache->recent;
+    cache->recent = job;
+    cache->recent_count++;
 }
 
 void record_retire_caches(struct sched *sched)
 {
-    os_lock(&sched->cache_lock);
-    sched->retired = true;
-    struct list records = sched->records;
-    size_t count = sched->record_count;
-    sched->records.first = NULL;
-    sched->record_count = 0;
-    os_unlock(&sched->cache_lock);
-    share(sched, &records, &count, 0);
-    each_seat (seat, sched->pool)
-        share(sched, &seat->annex->records, &seat->annex->record_count, 0);
+    free_chain(sched, take_shared(sched, retired_mark(sched)));
+    free_chain(sched, sched->records.taken);
+    each_seat (seat, sched->pool) {
+        free_chain(sched, seat->annex->records.recent);
+        free_chain(sched, seat->annex->records.taken);
+    }
 }

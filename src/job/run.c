@@ -61,6 +61,9 @@ void job_run_ticket(void *arg)
 {
     weir_job *job = arg;
     struct seat *seat = pool_current_seat;
+    if (seat->upcoming.fn == job_run_ticket)
+        job_prefetch(seat->upcoming.arg);
+    seat->upcoming.fn = NULL;
     /* Claims the job and drops the ticket's reference in one step. */
     unsigned word = load_relaxed(job->word);
     while (word & JOB_TICKET) {

@@ -15,12 +15,14 @@ int sched_create(struct sched **out, struct pool *pool, size_t max_jobs)
     OS_ATOMIC(sched->crowded);
     OS_ATOMIC(sched->spin_pays);
     OS_ATOMIC(sched->timers.bell);
+    OS_ATOMIC(sched->refs);
+    OS_ATOMIC(sched->shared_records);
+    OS_ATOMIC(sched->shared_count);
     sched->pool = pool;
     sched->max_jobs = max_jobs < LONG_MAX ? max_jobs : LONG_MAX;
-    sched->refs = 1;
+    store_relaxed(sched->refs, 1);
     store_relaxed(sched->spin_pays, true);
     pthread_mutex_init(&sched->lock, NULL);
-    pthread_mutex_init(&sched->cache_lock, NULL);
     *out = sched;
     return 0;
 }

@@ -164,15 +164,20 @@ static int wait_locked(struct wait *wait, weir_job *job)
     return rc;
 }
 
-/* Most short jobs end before a thread could sleep and wake. */
-static bool spin_for(const weir_job *job, weir_ns until)
+/* Most short jobs end before a thread could sleep and wake. If many are queued, the caller is
+ * probably about to wait for those too, and following right behind the worker would take each
+ * job's cache lines from it while it works. */
+static bool spin_for(const weir_job *job, weir_ns now, weir_ns until)
 {
-    while (!has_ended(job)) {
-        if (clock_now() >= until)
-            return false;
+    const weir_ns gap = ring_length(&job->sched->pool->ring) > 8 ? MICROSECONDS(3) : 0;
+    do {
         os_relax();
-    }
-    return true;
+        if (gap)
+            os_spin_until(now + gap);
+        if (has_ended(job))
+            return true;
+    } while ((now = clock_now()) < until);
+    return false;
 }
 
 static int await_end(weir_job *job, weir_ns timeout)
@@ -190,7 +195,8 @@ static int await_end(weir_job *job, weir_ns timeout)
     const weir_ns start = clock_now();
     const weir_ns limit = start + POOL_SPIN < wait.deadline ? start + POOL_SPIN : wait.deadline;
     const bool runs_it = wait.seat && (job->group || slot_holder(wait.seat));
-    if (sched->pool->may_spin && !runs_it && load_relaxed(sched->spin_pays) && spin_for(job, limit))
+    if (sched->pool->may_spin && !runs_it && load_relaxed(sched->spin_pays) &&
+        spin_for(job, start, limit))
         return 0;
     const int rc = wait_locked(&wait, job);
     store_relaxed(sched->spin_pays, clock_now() - start < 3 * POOL_SPIN);

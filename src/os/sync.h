@@ -46,6 +46,16 @@ static inline void os_relax(void)
 #endif
 }
 
+/* A locked instruction waits for every earlier store, so a miss on one costs its whole latency. */
+static inline void os_prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 void os_spin_until(weir_ns deadline);
 void os_lock_contended(pthread_mutex_t *mutex);
 

@@ -32,6 +32,7 @@ int crew_find_seat(struct pool *pool, bool for_worker, struct seat **seat)
     deque_init(&fresh->deque);
     OS_PUBLISH(end);
     store_release(*end, fresh);
+    store_relaxed(pool->seat_count, (size_t)index + 1);
     *seat = fresh;
     return 0;
 }

@@ -1,50 +1,99 @@
-/* weir_for. Everyone who takes part cuts ranges off one shared counter.
+/* weir_for.
  *
- * Each of them invites up to two more through its own deque, and takes back the invitations that
+ * The items are dealt into a lane for each member of the team. Each cuts ranges off its own lane,
+ * so a loop that is repeated finds its data in the same cache, and then off the others' lanes.
+ *
+ * Each member invites up to two more through its own deque, and takes back the invitations that
  * nobody has accepted when it runs out of ranges. So a short loop waits for nobody, and a long one
  * reaches every worker in a logarithmic number of wake-ups. */
 #include "pool/crew.h"
 
 #include <errno.h>
 
-enum { INVITATIONS = 2, OWNER_SLEEPS = 1, HELPER = 2 };
+enum { MAX_LANES = 32, INVITATIONS = 2, OWNER_SLEEPS = 1, HELPER = 2 };
+
+struct lane {
+    OWN_CACHE_LINE atomic_size_t next;
+    size_t end;
+};
 
 struct loop {
     weir_range_fn *fn;
     void *arg;
-    size_t n, team, largest;
+    size_t team, lane_count;
+    size_t fine, coarse; /* a range cannot be split once it runs, so these bound the imbalance */
     struct seat *owner;
     bool released; /* under pool->lock: the last helper has left a sleeping owner */
-    atomic_size_t next;
-    atomic_size_t invited;
+    atomic_size_t invited, arrived;
     atomic_size_t helpers; /* HELPER for each invitation that is out or accepted, + OWNER_SLEEPS */
-    atomic_bool shared;    /* a helper has arrived */
+    struct lane lanes[MAX_LANES];
 };
 
-/* Ranges start at one item, in case items are slow, and grow in case they are not. Once the loop
- * is shared they also shrink towards its end, so that everyone finishes together. */
-static void run_ranges(struct loop *loop)
+struct pace {
+    size_t size;
+    weir_ns since; /* 0 until the loop is shared */
+};
+
+static size_t smaller(size_t a, size_t b)
 {
-    size_t size = 1;
-    size_t begin = load_relaxed(loop->next);
-    while (begin < loop->n) {
-        const bool shared = load_relaxed(loop->shared);
-        const size_t left = loop->n - begin, share = shared ? left / (2 * loop->team) + 1 : left;
-        const size_t end = begin + (size < share ? size : share);
-        if (!atomic_compare_exchange_weak_explicit(&loop->next, &begin, end, memory_order_relaxed,
-                                                   memory_order_relaxed))
-            continue;
-        loop->fn(begin, end, loop->arg);
-        size *= shared ? 2 : 8;
-        if (size > loop->largest)
-            size = loop->largest;
-        begin = load_relaxed(loop->next);
+    return a < b ? a : b;
+}
+
+/* Ranges start at one item, in case items are slow, and grow in case they are not. A loop that
+ * ends before any helper arrives cannot afford to read the clock. */
+static void adapt(const struct loop *loop, struct pace *pace)
+{
+    size_t size = pace->size;
+    if (load_relaxed(loop->arrived) == 0) {
+        pace->size = smaller(size * 8, loop->fine > 64 ? loop->fine : smaller(loop->coarse, 64));
+        return;
     }
+    const weir_ns now = clock_now(), took = now - pace->since;
+    if (pace->since == 0)
+        size = smaller(size, loop->fine);
+    else if (took < MICROSECONDS(1))
+        size = smaller(size * (took < 200 ? 8 : 2), loop->coarse);
+    else if (took < MICROSECONDS(10) && size < loop->fine)
+        size = smaller(size * 2, loop->fine);
+    else if (took > MICROSECONDS(20))
+        size = size / (size_t)(took / MICROSECONDS(10)) + 1;
+    *pace = (struct pace){size, now};
+}
+
+static void run_lane(const struct loop *loop, struct lane *lane, struct pace *pace)
+{
+    for (size_t begin = load_relaxed(lane->next); begin < lane->end;) {
+        const size_t end = begin + smaller(pace->size, lane->end - begin);
+        if (atomic_compare_exchange_weak_explicit(&lane->next, &begin, end, memory_order_relaxed,
+                                                  memory_order_relaxed)) {
+            loop->fn(begin, end, loop->arg);
+            adapt(loop, pace);
+            begin = load_relaxed(lane->next);
+        }
+    }
+}
+
+static void run_ranges(struct loop *loop, size_t member)
+{
+    struct pace pace = {1, member > 0 ? clock_now() : 0};
+    for (size_t i = 0; i < loop->lane_count; i++) {
+        run_lane(loop, &loop->lanes[(member + i) % loop->lane_count], &pace);
+        if (pace.since) /* the next lane may hold other work */
+            pace.size = smaller(pace.size, loop->fine);
+    }
+}
+
+static bool has_items(const struct loop *loop)
+{
+    for (size_t i = loop->lane_count; i-- > 0;)
+        if (load_relaxed(loop->lanes[i].next) < loop->lanes[i].end)
+            return true;
+    return false;
 }
 
 static void help(void *arg);
 
-static void take_part(struct loop *loop, struct seat *seat)
+static void take_part(struct loop *loop, struct seat *seat, size_t member)
 {
     const struct task invitation = {help, loop};
     size_t positions[INVITATIONS], out = 0;
@@ -57,7 +106,7 @@ static void take_part(struct loop *loop, struct seat *seat)
         }
         out++;
     }
-    run_ranges(loop);
+    run_ranges(loop, member);
     while (out > 0)
         if (deque_retract(&seat->deque, positions[--out], invitation))
             atomic_fetch_sub(&loop->helpers, HELPER);
@@ -67,9 +116,8 @@ static void help(void *arg)
 {
     struct loop *loop = arg;
     struct seat *owner = loop->owner;
-    store_relaxed(loop->shared, true);
-    if (load_relaxed(loop->next) < loop->n)
-        take_part(loop, pool_current_seat);
+    if (has_items(loop))
+        take_part(loop, pool_current_seat, atomic_fetch_add(&loop->arrived, 1) + 1);
 
     /* The loop is on the owner's stack, and is gone after this unless the owner sleeps. */
     OS_PUBLISH(loop);
@@ -103,17 +151,28 @@ static void await_helpers(struct loop *loop)
 
 static void run_loop(struct seat *seat, size_t n, weir_range_fn *fn, void *arg)
 {
-    const size_t workers = load_relaxed(seat->pool->workers), team = workers < n ? workers : n;
-    /* A range cannot be split once it runs, so its size bounds the imbalance. Small loops get
-     * coarser ranges, because there the cost of each range matters more. */
-    const size_t fine = n / (128 * team), coarse = n / (8 * team) < 64 ? n / (8 * team) : 64;
-    struct loop loop = {.fn = fn, .arg = arg, .n = n, .team = team, .owner = seat};
-    OS_ATOMIC(loop.next);
+    struct loop loop; /* no initialiser, which would clear every lane */
     OS_ATOMIC(loop.invited);
+    OS_ATOMIC(loop.arrived);
     OS_ATOMIC(loop.helpers);
-    OS_ATOMIC(loop.shared);
-    loop.largest = (fine > coarse ? fine : coarse) + 1;
-    take_part(&loop, seat);
+    loop.fn = fn;
+    loop.arg = arg;
+    loop.team = smaller(load_relaxed(seat->pool->workers), n);
+    loop.lane_count = smaller(loop.team, MAX_LANES);
+    loop.coarse = n / (8 * loop.team) + 1;
+    loop.fine = loop.coarse / 32 + 1;
+    loop.owner = seat;
+    loop.released = false;
+    atomic_init(&loop.invited, 0);
+    atomic_init(&loop.arrived, 0);
+    atomic_init(&loop.helpers, 0);
+    const size_t each = n / loop.lane_count;
+    for (size_t i = 0; i < loop.lane_count; i++) {
+        OS_ATOMIC(loop.lanes[i].next);
+        atomic_init(&loop.lanes[i].next, i * each);
+        loop.lanes[i].end = i + 1 < loop.lane_count ? (i + 1) * each : n;
+    }
+    take_part(&loop, seat, 0);
     await_helpers(&loop);
 }
 

@@ -12,6 +12,7 @@ int pool_create(struct pool **out, const weir_pool_opts *opts, size_t annex_size
     if (!pool)
         return -ENOMEM;
     OS_ATOMIC(pool->seats);
+    OS_ATOMIC(pool->seat_count);
     OS_ATOMIC(pool->workers);
     OS_ATOMIC(pool->closed);
     OS_ATOMIC(pool->paused);
@@ -129,9 +130,8 @@ void pool_stats(struct pool *pool, weir_stats *stats)
     stats->workers = pool->on_duty;
     stats->running = pool->busy;
     stats->queued = ring_length(&pool->ring) + load_relaxed(pool->ready_count);
-    each_seat (seat, pool) {
+    stats->threads = load_relaxed(pool->seat_count);
+    each_seat (seat, pool)
         stats->queued += deque_length(&seat->deque);
-        stats->threads++;
-    }
     os_unlock(&pool->lock);
 }

@@ -62,7 +62,9 @@ struct seat {
     /* The occupant's own. */
     OWN_CACHE_LINE struct seat *outer; /* the seat in another pool that a guest came from */
     uintptr_t stack_floor;             /* below this, run nothing more on this stack */
+    struct task upcoming; /* a later task from the ring; only to prefetch its argument */
     bool guest, leaving;
+    bool yields; /* has started something that needs the CPU, so it must not spin next */
 
     OWN_CACHE_LINE struct deque deque;
 };
@@ -75,7 +77,7 @@ struct pool {
     size_t annex_size;
     bool may_spin; /* there is more than one CPU */
     struct seat *_Atomic seats;
-    atomic_size_t workers;
+    atomic_size_t seat_count, workers;
     atomic_bool closed; /* also set by signal handlers, without the lock */
     atomic_bool paused;
 

@@ -29,6 +29,9 @@ struct ring {
     atomic_size_t head;
 };
 
+/* Slots were last touched by the other side, so each side fetches them this far ahead. */
+#define RING_AHEAD ((size_t)32)
+
 enum ring_take {
     RING_EMPTY,
     RING_TOOK,
@@ -65,13 +68,15 @@ static inline bool ring_has_room(struct ring *ring)
 static inline void ring_put(struct ring *ring, struct task task)
 {
     const size_t tail = load_relaxed(ring->tail);
+    if (tail - ring->head_seen + 2 * RING_AHEAD <= ring->capacity)
+        os_prefetch_to_write(&ring->slots[(tail + RING_AHEAD) & ring->mask]);
     ring->slots[tail & ring->mask] = task;
     OS_PUBLISH(&ring->tail);
     store_release(ring->tail, tail + 1);
 }
 
 /* One at a time: a batch would park its tasks behind a slow one. */
-static inline enum ring_take ring_take(struct ring *ring, struct task *task)
+static inline enum ring_take ring_take(struct ring *ring, struct task *task, struct task *upcoming)
 {
     enum ring_take outcome = RING_EMPTY;
     os_lock(&ring->take_lock);
@@ -82,6 +87,10 @@ static inline enum ring_take ring_take(struct ring *ring, struct task *task)
     }
     if (head != ring->tail_seen) {
         *task = ring->slots[head & ring->mask];
+        if (ring->tail_seen - head > RING_AHEAD / 4)
+            *upcoming = ring->slots[(head + RING_AHEAD / 4) & ring->mask];
+        if (ring->tail_seen - head > RING_AHEAD)
+            __builtin_prefetch(&ring->slots[(head + RING_AHEAD) & ring->mask]);
         OS_PUBLISH(&ring->head);
         store_release(ring->head, head + 1);
         outcome = head + 1 == ring->tail_seen ? RING_TOOK_LAST : RING_TOOK;

@@ -8,8 +8,8 @@
 
 enum {
     STREAK = 64,      /* tasks from the ring between two looks at the clock */
-    TINY_TASK = 400,  /* ns; workers that share smaller tasks only fight over the ring */
-    FLOOD_SAMPLE = 8, /* takes in a microsecond that mark a flood */
+    TINY_TASK = 700,  /* ns; workers that share smaller tasks only fight over the ring */
+    FLOOD_TASK = 250, /* ns; one worker gets through smaller tasks as fast as several */
     DEEP_DEQUE = 4096
 };
 
@@ -19,7 +19,7 @@ struct worker {
     unsigned turn;
     size_t streak; /* takes from the ring since it was last empty */
     size_t streak_head;
-    weir_ns streak_time;
+    weir_ns streak_time, last_look;
     bool pace;      /* the ring ran dry in the middle of a stream */
     bool spin_paid; /* the last idle spell was short enough to have spun through */
 };
@@ -66,20 +66,21 @@ static bool steal(const struct worker *w, struct task *task)
 }
 
 /* A worker right behind a fast producer takes the tail's cache line from it for every task, which
- * slows both tenfold. Letting the producer get ahead costs a microsecond or two. */
-static void let_producer_lead(const struct pool *pool)
+ * slows both tenfold. So in a stream it looks at the tail only every few microseconds. */
+static void let_producer_lead(struct worker *w)
 {
-    const size_t capacity = pool->ring.capacity;
-    os_spin_until(clock_now() + (weir_ns)(capacity < 512 ? capacity : 512) * 8);
+    const size_t capacity = w->pool->ring.capacity;
+    os_spin_until(w->last_look + (weir_ns)(capacity < 512 ? capacity : 512) * 8);
+    w->last_look = clock_now();
 }
 
 static inline bool take_ring(struct worker *w, struct task *task)
 {
     if (unlikely(w->pace)) {
         w->pace = false;
-        let_producer_lead(w->pool);
+        let_producer_lead(w);
     }
-    const enum ring_take outcome = ring_take(&w->pool->ring, task);
+    const enum ring_take outcome = ring_take(&w->pool->ring, task, &w->seat->upcoming);
     if (unlikely(outcome != RING_TOOK)) {
         if (outcome == RING_EMPTY) {
             w->streak = 0;
@@ -90,7 +91,7 @@ static inline bool take_ring(struct worker *w, struct task *task)
             wake_producer(w->pool);
             os_unlock(&w->pool->lock);
         } else {
-            w->pace = w->streak >= 2 && w->pool->may_spin;
+            w->pace = w->streak >= 1 && w->pool->may_spin;
         }
     }
     w->streak++;
@@ -159,7 +160,7 @@ static void spin(const struct worker *w)
         if (glimpse_work(pool, survey ? &deques_seen : NULL))
             break;
         if (survey)
-            next_survey = now + MICROSECONDS(2);
+            next_survey = now + MICROSECONDS(1);
         if (survey && deques_seen != 0) /* someone is at work, and will have more */
             end = now + POOL_SPIN;
         os_relax();
@@ -176,12 +177,13 @@ static bool sees_flood(const struct worker *w)
     os_unlock(&pool->lock);
     bool flood = false;
     size_t head = load_relaxed(pool->ring.head);
-    /* Several samples, to see past the pause in let_producer_lead. */
-    for (int i = 0; i < 6 && !flood; i++) {
+    /* A sample with no takes may have fallen into let_producer_lead, so it counts for less. */
+    for (int doubt = 0; doubt < 6 && !flood;) {
         os_spin_until(clock_now() + MICROSECONDS(1));
         const size_t earlier = head;
         head = load_relaxed(pool->ring.head);
-        flood = head - earlier >= FLOOD_SAMPLE;
+        flood = head - earlier >= 1000 / FLOOD_TASK;
+        doubt += head == earlier ? 1 : 3;
     }
     os_lock(&pool->lock);
     return flood && pool->busy > 0;
@@ -203,17 +205,23 @@ static bool sleep_until(const struct worker *w, weir_ns deadline)
     return woken;
 }
 
-/* The napper answers for the waiting work: if the flood turns into slow tasks, it finds out within
- * NAP and wakes the others. */
+/* The napper answers for the waiting work. It naps on while the flood lasts, and if that turns into
+ * slow tasks it finds out within two naps and wakes the others. */
 static void nap(const struct worker *w)
 {
-    if (w->pool->napper) {
-        sleep_until(w, clock_deadline(w->pool->opts.idle_ns));
+    struct pool *pool = w->pool;
+    if (pool->napper) {
+        sleep_until(w, clock_deadline(pool->opts.idle_ns));
         return;
     }
-    w->pool->napper = w->seat;
-    sleep_until(w, clock_now() + NAP);
-    w->pool->napper = NULL;
+    pool->napper = w->seat;
+    for (bool flood = true; flood;) {
+        const size_t head = load_relaxed(pool->ring.head);
+        const weir_ns start = clock_now();
+        flood = !sleep_until(w, start + NAP) &&
+                load_relaxed(pool->ring.head) - head >= (size_t)(clock_now() - start) / FLOOD_TASK;
+    }
+    pool->napper = NULL;
 }
 
 /* The flag goes up before the look, and the lock is then held until the worker sleeps. So new
@@ -250,7 +258,7 @@ static bool await_work(struct worker *w, bool flood)
 {
     struct pool *pool = w->pool;
     const weir_ns idle_since = clock_now();
-    bool may_spin = w->spin_paid && !flood;
+    bool may_spin = w->spin_paid && !flood && !w->seat->yields;
 
     os_lock(&pool->lock);
     pool->busy--;
@@ -272,13 +280,15 @@ static bool await_work(struct worker *w, bool flood)
                 return false;
         } else if (flood) {
             nap(w);
+            flood = false;
         } else if (last_look(pool)) {
             pool->busy++;
+            w->seat->yields = false;
             w->spin_paid = was_woken ? clock_now() - idle_since < 2 * POOL_SPIN : w->spin_paid;
             return true;
         } else if (was_woken) {
             /* Whoever woke us took the work back, and is likely to do so again. */
-            may_spin = w->spin_paid = true;
+            may_spin = w->spin_paid = !w->seat->yields;
         } else if (!doze(w)) {
             return false;
         }

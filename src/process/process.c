@@ -76,6 +76,7 @@ static enum job_verdict verdict_for(int error)
 static void start(weir_job *job, struct seat *seat)
 {
     weir_cause cause = WEIR_CAUSE_START;
+    seat->yields = true;
     reset_result(job);
     struct child *child = child_new(job);
     int rc = child ? child_take_slot(child) : -ENOMEM;
