@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I build-aux
 WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(srcdir)/include -I$(srcdir)/src
+AM_CPPFLAGS = -D_GNU_SOURCE=1 -D_FILE_OFFSET_BITS=64 -I$(srcdir)/include -I$(srcdir)/src
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt $(WARNINGS)
 AM_CXXFLAGS = -std=c++17 -pthread -Wall -Wextra
 
@@ -39,6 +39,12 @@ libweir_la_LIBADD = src/libcore.la
 libweir_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/weir.sym
 EXTRA_libweir_la_DEPENDENCIES = src/weir.sym
 
+# ---- Examples ----
+
+noinst_PROGRAMS += docs/examples/fanout docs/examples/gather docs/examples/payout \
+	docs/examples/pipeline docs/examples/event-loop docs/examples/gzip-all
+LDADD = libweir.la
+
 # ---- weir-bench ----
 
 if HAVE_JANSSON
@@ -74,3 +80,34 @@ weir_bench_LINK = $(CXXLINK) $(weir_bench_LDFLAGS)
 else
 weir_bench_LINK = $(LINK) $(weir_bench_LDFLAGS)
 endif
+
+# ---- Tests ----
+
+if HAVE_CHECK
+check_LTLIBRARIES = tests/libsupport.la
+check_PROGRAMS = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/check-wait \
+	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop
+endif
+TESTS = $(check_PROGRAMS)
+tests_libsupport_la_SOURCES = tests/support.c tests/support.h tests/spawning.c tests/spawning.h
+TEST_LIBS = tests/libsupport.la src/libcore.la $(CHECK_LIBS)
+tests_check_pool_SOURCES = tests/pool.c
+tests_check_pool_LDADD = $(TEST_LIBS)
+tests_check_cpu_SOURCES = tests/cpu.c
+tests_check_cpu_LDADD = $(TEST_LIBS)
+tests_check_for_SOURCES = tests/for.c
+tests_check_for_LDADD = $(TEST_LIBS)
+tests_check_job_SOURCES = tests/job.c
+tests_check_job_LDADD = $(TEST_LIBS)
+tests_check_wait_SOURCES = tests/wait.c
+tests_check_wait_LDADD = $(TEST_LIBS)
+tests_check_group_SOURCES = tests/group.c
+tests_check_group_LDADD = $(TEST_LIBS)
+tests_check_property_SOURCES = tests/property.c
+tests_check_property_LDADD = $(TEST_LIBS)
+tests_check_spawn_SOURCES = tests/spawn.c
+tests_check_spawn_LDADD = $(TEST_LIBS)
+tests_check_output_SOURCES = tests/output.c
+tests_check_output_LDADD = $(TEST_LIBS)
+tests_check_stop_SOURCES = tests/stop.c
+tests_check_stop_LDADD = $(TEST_LIBS)

@@ -1,0 +1,317 @@
+/* Starting programs: what they inherit, what comes back, and running short. */
+#include "spawning.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+START_TEST(outcomes_are_told_apart)
+{
+    write_file("plain", "#!/bin/sh\n", 0644);
+    expect_outcome(spawn(SH("exit 0")), "succeeded");
+    expect_outcome(spawn(SH("exit 127")), "exit 127");
+    expect_outcome(spawn(SH("kill -USR1 $$")), "killed by SIGUSR1");
+    expect_outcome(spawn(SH("kill -40 $$")), "killed by signal 40");
+    expect_outcome(spawn(.argv = WEIR_ARGV("no-such-program")),
+                   "could not start: No such file or directory");
+    expect_outcome(spawn(.argv = WEIR_ARGV("./plain")), "could not start: Permission denied");
+    expect_outcome(spawn(.argv = WEIR_ARGV("plain"), .env = WEIR_ARGV("PATH=/nowhere:.")),
+                   "could not start: Permission denied");
+    expect_outcome(spawn(SH(":"), .cwd = "plain"),
+                   "could not start: working directory: Not a directory");
+    expect_outcome(spawn(SH(":"), .stdout_fd = 555), "could not start: Bad file descriptor");
+    const weir_result result = finish(spawn(.argv = WEIR_ARGV("")));
+    expect(result.state == WEIR_FAILED && result.error == ENOENT && result.code == -1);
+}
+
+/* Valgrind's posix_spawn does not pass on why exec failed. */
+START_TEST(exec_failures_carry_their_cause)
+{
+    static char huge[200000];
+    write_file("bare", "echo hello\n", 0755);
+    expect_outcome(spawn(.argv = WEIR_ARGV("./bare")),
+                   "could not start: Exec format error (a script needs a #! line)");
+    memset(huge, 'x', sizeof huge - 1);
+    expect_outcome(
+        spawn_with(WEIR_COMMAND(.argv = WEIR_ARGV("true", huge)), WEIR_JOB_OPTS(.attempts = 3)),
+        "could not start: Argument list too long");
+}
+
+START_TEST(bad_commands_are_refused)
+{
+    const weir_command *const bad[] = {NULL,
+                                       WEIR_COMMAND(.argv = NULL),
+                                       WEIR_COMMAND(.argv = (char *[]){NULL}),
+                                       WEIR_COMMAND(SH(":"), .input_len = 1),
+                                       WEIR_COMMAND(SH(":"), .input = "", .stdin_fd = 3),
+                                       WEIR_COMMAND(SH(":"), .stdout_fd = -1),
+                                       WEIR_COMMAND(SH(":"), .env = WEIR_ARGV("=x")),
+                                       WEIR_COMMAND(SH(":"), .slot_token = ""),
+                                       WEIR_COMMAND(SH(":"), .again_code = 256),
+                                       WEIR_COMMAND(SH(":"), .grace_ns = -1)};
+    for (size_t i = 0; i < 10; i++)
+        expect_eq(weir_spawn(pool, bad[i], NULL, NULL), -EINVAL);
+    expect_eq(weir_spawn(pool, WEIR_COMMAND(SH(":")), WEIR_JOB_OPTS(.delay_ns = -1), NULL),
+              -EINVAL);
+}
+
+START_TEST(the_environment_is_the_one_at_the_call)
+{
+    expect_ok(weir_pool_pause(pool));
+    setenv("KEPT", "early", 1);
+    setenv("CHANGED", "host", 1);
+    setenv("DROPPED", "host", 1);
+    char script[] = "echo $KEPT $CHANGED ${DROPPED-unset} $ADDED";
+    weir_job *first = spawn(SH(script), .capture = true,
+                            .env = WEIR_ARGV("CHANGED=x", "CHANGED=own", "DROPPED", "ADDED=new"));
+    setenv("KEPT", "late", 1);
+    weir_job *second = spawn(SH(script), .capture = true);
+    memset(script, 0, sizeof script);
+    expect_ok(weir_pool_resume(pool));
+    expect_output(first, "early own unset new\n");
+    expect_output(second, "late host host\n");
+}
+
+START_TEST(programs_are_found_as_the_child_would)
+{
+    expect_ok(mkdir("dir", 0700));
+    expect_ok(mkdir("dir/bin", 0700));
+    write_file("dir/bin/tool", "#!/bin/sh\necho ${PWD##*/}\n", 0755);
+    expect_output(spawn(.argv = WEIR_ARGV("bin/tool"), .cwd = "dir", .capture = true), "dir\n");
+    expect_output(spawn(.argv = WEIR_ARGV("tool"), .cwd = "dir", .capture = true,
+                        .env = WEIR_ARGV("PATH=/nowhere:bin")),
+                  "dir\n");
+    expect_outcome(spawn(.argv = WEIR_ARGV("true"), .env = WEIR_ARGV("PATH")), "succeeded");
+}
+
+START_TEST(children_start_with_clean_signals_and_no_terminal)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGINT, SIG_IGN);
+    expect_outcome(spawn(SH("kill -PIPE $$")), "killed by SIGPIPE");
+    expect_outcome(spawn(SH("kill -INT $$")), "killed by SIGINT");
+    expect_output(spawn(.argv = WEIR_ARGV("grep", "SigBlk", "/proc/self/status"), .capture = true),
+                  "SigBlk:\t0000000000000000\n");
+}
+
+START_TEST(only_a_child_that_shares_the_terminal_can_open_it)
+{
+    const pid_t host = fork();
+    if (host == 0) {
+        const int terminal = posix_openpt(O_RDWR);
+        expect(setsid() > 0 && unlockpt(terminal) == 0 && open(ptsname(terminal), O_RDWR) >= 0);
+        pool = make_pool(NULL);
+        const int alone = finish(spawn(SH("cat /dev/tty"), .capture = true)).code;
+        const int sharing = finish(spawn(SH("echo > /dev/tty"), .share_terminal = true)).code;
+        execlp(alone == 1 && sharing == 0 ? "true" : "false", "result", NULL);
+    }
+    int status;
+    expect(waitpid(host, &status, 0) == host && status == 0);
+}
+
+static void *spawn_short_ones(void *unused)
+{
+    for (size_t i = 0; i < scaled(40); i++)
+        expect_output(spawn(SH("ls /proc/$$/fd"), .capture = true, .input = "x", .input_len = 1),
+                      "0\n1\n2\n");
+    return unused;
+}
+
+START_TEST(short_jobs_pass_long_ones_and_see_three_descriptors)
+{
+    pthread_t threads[4];
+    expect(open("/dev/null", O_RDONLY) > 2); /* left open across exec, as hosts do */
+    for (int i = 0; i < 4; i++) {
+        weir_job_release(spawn(.argv = WEIR_ARGV("sleep", "60"), .capture = true));
+        threads[i] = thread_of(spawn_short_ones, NULL);
+    }
+    for (int i = 0; i < 4; i++)
+        join(threads[i]);
+    expect_ok(weir_pool_cancel(pool));
+}
+
+START_TEST(a_child_costs_no_thread)
+{
+    const size_t count = instrumented ? 20 : 300;
+    replace_pool(WEIR_POOL_OPTS(.workers = 1, .processes = count, .idle_ns = 1));
+    struct lifeline input = lifeline_open();
+    expect_outcome(spawn(SH(":")), "succeeded");
+    const long threads = status_field("Threads");
+    for (size_t i = 0; i < count + 5; i++)
+        weir_job_release(spawn(.argv = WEIR_ARGV("cat"), .stdin_fd = input.ours));
+    eventually(stats_of(pool).processes == count);
+    expect_eq(finish(make_job(pool, fail_job, NULL, NULL)).code, 7);
+    expect(status_field("Threads") == threads && stats_of(pool).waiting == 5);
+    close(input.theirs);
+    expect_eq(weir_pool_drain(pool, WEIR_FOREVER), 1);
+}
+
+START_TEST(a_child_outlives_the_thread_that_spawned_it)
+{
+    struct barrier barrier;
+    struct lifeline input = lifeline_open();
+    replace_pool(WEIR_POOL_OPTS(.workers = 1));
+    occupy(pool, &barrier, 1);
+    expect_ok(weir_pool_resize(pool, 2));
+    weir_job *job = spawn(.argv = WEIR_ARGV("cat"), .stdin_fd = input.ours);
+    eventually(stats_of(pool).processes == 1);
+    const long threads = status_field("Threads");
+    expect_ok(weir_pool_resize(pool, 1));
+    eventually(status_field("Threads") < threads);
+    barrier_open(&barrier, 1);
+    close(input.theirs);
+    expect_outcome(job, "succeeded");
+}
+
+static void note_launch(weir_job *job, const weir_launch *launch, void *slot)
+{
+    expect(launch->attempt == 1 && weir_job_wait(job, WEIR_FOREVER) == -EDEADLK);
+    *(atomic_size_t *)slot = launch->slot;
+}
+
+START_TEST(each_child_gets_the_lowest_free_slot)
+{
+    weir_job *sleepers[3];
+    for (size_t i = 0; i < 3; i++) {
+        sleepers[i] = spawn(.argv = WEIR_ARGV("sleep", "60"));
+        eventually(stats_of(pool).processes == i + 1);
+    }
+    expect_ok(weir_job_cancel(sleepers[1]));
+    expect_outcome(sleepers[1], "cancelled");
+    atomic_size_t slot = 0;
+    expect_output(
+        spawn_with(WEIR_COMMAND(SH("echo $GPU @/@"), .capture = true, .slot_env = "GPU",
+                                .slot_token = "@", .slot_base = 10, .on_launch = note_launch),
+                   WEIR_JOB_OPTS(.ctx = &slot)),
+        "11 11/11\n");
+    expect_eq(slot, 11);
+    expect_ok(weir_pool_cancel(pool));
+    expect_outcome(sleepers[0], "cancelled");
+    expect_outcome(sleepers[2], "cancelled");
+}
+
+START_TEST(asking_again_frees_the_slot_and_uses_no_attempt)
+{
+    replace_pool(WEIR_POOL_OPTS(.processes = 1));
+    const weir_command *poll = WEIR_COMMAND(SH("echo >> polls; test -e ready || exit 75"),
+                                            .again_code = 75, .again_ns = WEIR_MS(1));
+    expect_outcome(spawn_with(poll, WEIR_JOB_OPTS(.timeout_ns = WEIR_MS(20))), "timed out");
+    unlink("polls");
+    weir_job *job = spawn_with(poll, NULL);
+    eventually(access("polls", F_OK) == 0);
+    expect_outcome(spawn(SH("touch ready")), "succeeded");
+    expect_outcome(job, "succeeded");
+}
+
+START_TEST(statuses_go_to_their_owners)
+{
+    pid_t own;
+    int status;
+    weir_job *other_job;
+    weir_pool *other = make_pool(NULL);
+    expect_ok(posix_spawnp(&own, "sh", NULL, NULL, WEIR_ARGV("sh", "-c", "exit 5"), environ));
+    expect_ok(weir_spawn(other, WEIR_COMMAND(SH("exit 4")), NULL, &other_job));
+    expect_outcome(spawn(SH("exit 3")), "exit 3");
+    expect_eq(weir_pool_destroy(other), 1);
+    expect_outcome(other_job, "exit 4");
+    expect(waitpid(own, &status, 0) == own && WEXITSTATUS(status) == 5);
+}
+
+START_TEST(a_lost_status_is_not_success)
+{
+    signal(SIGCHLD, SIG_IGN);
+    for (int i = 0; i < 5; i++)
+        expect_outcome(spawn(SH("exit 0"), .capture = i % 2),
+                       "exit status lost: SIGCHLD is ignored, or the host reaped the child");
+    expect_outcome(
+        spawn_with(WEIR_COMMAND(SH("sleep 60 & wait")), WEIR_JOB_OPTS(.timeout_ns = WEIR_MS(20))),
+        "timed out");
+}
+
+START_TEST(results_carry_time_and_memory)
+{
+    weir_result result =
+        finish(spawn(SH("exec dd if=/dev/zero of=/dev/null bs=200M count=1"), .capture = true));
+    expect(result.code == 0 && result.peak_bytes >= 200 << 20 && result.cpu_ns > 0);
+    result = finish(spawn(.argv = WEIR_ARGV("sleep", "0.02")));
+    expect(result.wall_ns >= WEIR_MS(20) && result.peak_bytes == 0);
+}
+
+static void limit_descriptors(rlim_t count)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = count < files.rlim_max ? count : files.rlim_max;
+    expect_ok(setrlimit(RLIMIT_NOFILE, &files));
+}
+
+static void run_many(size_t count)
+{
+    weir_job *jobs[100];
+    for (size_t i = 0; i < count; i++)
+        jobs[i] = spawn(SH("exec sleep 0.02"), .capture = true);
+    for (size_t i = 0; i < count; i++)
+        expect_outcome(jobs[i], "succeeded");
+}
+
+START_TEST(a_shortage_of_descriptors_fails_no_job)
+{
+    static const rlim_t limits[] = {24, 64, 1000000};
+    replace_pool(WEIR_POOL_OPTS(.workers = 4, .processes = 100));
+    limit_descriptors(limits[_i]);
+    run_many(_i == 0 ? 20 : 100);
+}
+
+START_TEST(a_job_that_can_never_start_fails)
+{
+    run_many(1);
+    limit_descriptors(4);
+    weir_job *jobs[] = {spawn(SH(":")), spawn(SH(":")), spawn(SH(":"))};
+    for (int i = 0; i < 3; i++)
+        expect_outcome(jobs[i], "could not start: Too many open files");
+    limit_descriptors(1024);
+    run_many(10);
+}
+
+/* Root is exempt from the limit, and anyone else's count includes their other processes. */
+START_TEST(a_shortage_of_pids_fails_no_job)
+{
+    expect_ok(setuid(2000000000U + (uid_t)getpid()));
+    expect_ok(chdir("/"));
+    expect_ok(setrlimit(RLIMIT_NPROC, &(struct rlimit){8, 8}));
+    run_many(40);
+}
+
+static void add(TCase *tests)
+{
+    tcase_add_test(tests, outcomes_are_told_apart);
+    tcase_add_test(tests, bad_commands_are_refused);
+    tcase_add_test(tests, the_environment_is_the_one_at_the_call);
+    tcase_add_test(tests, programs_are_found_as_the_child_would);
+    tcase_add_test(tests, children_start_with_clean_signals_and_no_terminal);
+    tcase_add_test(tests, short_jobs_pass_long_ones_and_see_three_descriptors);
+    tcase_add_test(tests, a_child_costs_no_thread);
+    tcase_add_test(tests, a_child_outlives_the_thread_that_spawned_it);
+    tcase_add_test(tests, each_child_gets_the_lowest_free_slot);
+    tcase_add_test(tests, asking_again_frees_the_slot_and_uses_no_attempt);
+    tcase_add_test(tests, statuses_go_to_their_owners);
+    if (under_valgrind) /* it has its own ideas of exec, SIGCHLD and limits */
+        return;
+    tcase_add_test(tests, exec_failures_carry_their_cause);
+    tcase_add_test(tests, a_lost_status_is_not_success);
+    tcase_add_loop_test(tests, a_shortage_of_descriptors_fails_no_job, 0, 3);
+    if (instrumented) /* the sanitizers need descriptors, threads and memory of their own */
+        return;
+    tcase_add_test(tests, only_a_child_that_shares_the_terminal_can_open_it);
+    tcase_add_test(tests, results_carry_time_and_memory);
+    tcase_add_test(tests, a_job_that_can_never_start_fails);
+    if (getuid() == 0)
+        tcase_add_test(tests, a_shortage_of_pids_fails_no_job);
+}
+
+void add_tests(Suite *suite)
+{
+    add_on_both_paths(suite, add);
+}
