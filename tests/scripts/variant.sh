@@ -17,6 +17,7 @@ valgrind)
 helgrind)
     checker=valgrind flags="$flags -DWEIR_HELGRIND"
     wrapper='valgrind -q --error-exitcode=9 --fair-sched=yes --tool=helgrind --history-level=approx'
+    wrapper="$wrapper --suppressions=$source/tests/helgrind.supp"
     ;;
 tsan)
     flags="$flags -fsanitize=thread"
