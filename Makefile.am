@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I build-aux
 WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-AM_CPPFLAGS = -D_GNU_SOURCE=1 -D_FILE_OFFSET_BITS=64 -I$(srcdir)/include -I$(srcdir)/src
+AM_CPPFLAGS = -D_GNU_SOURCE=1 -D_FILE_OFFSET_BITS=64 -I$(srcdir)/include -I$(srcdir)/src \
+	$(SQLITE_CFLAGS) $(LIBPQ_CFLAGS) $(JANSSON_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt $(WARNINGS)
 AM_CXXFLAGS = -std=c++17 -pthread -Wall -Wextra
 
@@ -39,11 +40,41 @@ libweir_la_LIBADD = src/libcore.la
 libweir_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/weir.sym
 EXTRA_libweir_la_DEPENDENCIES = src/weir.sym
 
+# ---- libweir-ledger ----
+
+include_HEADERS += include/weir-ledger.h
+pkgconfig_DATA += weir-ledger.pc
+lib_LTLIBRARIES += libweir-ledger.la
+noinst_LTLIBRARIES += src/libledger.la
+EXTRA_DIST += src/ledger/weir-ledger.sym
+
+src_libledger_la_SOURCES = \
+	src/base/buffer.h src/base/temp.h \
+	src/ledger/claim.c src/ledger/keeper.c src/ledger/key.c src/ledger/key.h \
+	src/ledger/ledger.c src/ledger/ledger.h src/ledger/load.c src/ledger/presence.c \
+	src/ledger/presence.h src/ledger/read.c src/ledger/roster.c src/ledger/roster.h \
+	src/ledger/runners.c src/ledger/sql.c src/ledger/sql.h src/ledger/store.c \
+	src/ledger/store.h src/ledger/work.c src/ledger/work.h
+if HAVE_SQLITE
+src_libledger_la_SOURCES += src/ledger/sqlite.c src/ledger/lockfile.c src/ledger/lockfile.h
+endif
+if HAVE_LIBPQ
+src_libledger_la_SOURCES += src/ledger/postgres.c
+endif
+src_libledger_la_LIBADD = $(SQLITE_LIBS) $(LIBPQ_LIBS)
+
+libweir_ledger_la_SOURCES =
+libweir_ledger_la_LIBADD = src/libledger.la libweir.la
+libweir_ledger_la_LDFLAGS = -version-info 0:0:0 \
+	-Wl,--version-script=$(srcdir)/src/ledger/weir-ledger.sym
+EXTRA_libweir_ledger_la_DEPENDENCIES = src/ledger/weir-ledger.sym
+
 # ---- Examples ----
 
 noinst_PROGRAMS += docs/examples/fanout docs/examples/gather docs/examples/payout \
-	docs/examples/pipeline docs/examples/event-loop docs/examples/gzip-all
+	docs/examples/pipeline docs/examples/event-loop docs/examples/gzip-all docs/examples/sweep
 LDADD = libweir.la
+docs_examples_sweep_LDADD = libweir-ledger.la libweir.la
 
 # ---- weir-bench ----
 
@@ -56,8 +87,7 @@ weir_bench_SOURCES = \
 	bench/scenarios/children.c bench/scenarios/footprint.c bench/scenarios/futures.c \
 	bench/scenarios/latency.c bench/scenarios/loops.c bench/scenarios/spawn.c \
 	bench/scenarios/tasks.c bench/scenarios/timers.c
-weir_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench $(JANSSON_CFLAGS) $(GLIB_CFLAGS) \
-	$(LIBUV_CFLAGS) $(TBB_CFLAGS)
+weir_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench $(GLIB_CFLAGS) $(LIBUV_CFLAGS) $(TBB_CFLAGS)
 weir_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 weir_bench_LDFLAGS = $(OPENMP_CFLAGS)
 weir_bench_LDADD = libweir.la $(JANSSON_LIBS) $(GLIB_LIBS) $(LIBUV_LIBS) $(TBB_LIBS)

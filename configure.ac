@@ -49,7 +49,11 @@ AC_OPENMP
 AM_CONDITIONAL([HAVE_OPENMP], [test -n "$OPENMP_CFLAGS"])
 AM_CONDITIONAL([BUILD_COMMAND], [test "$with_jansson$with_csv" = yesyes])
 
-AC_CONFIG_FILES([Makefile weir.pc:src/weir.pc.in])
+AS_IF([test "$with_sqlite" = yes], [LEDGER_PACKAGES=sqlite3])
+AS_IF([test "$with_libpq" = yes], [LEDGER_PACKAGES="$LEDGER_PACKAGES libpq"])
+AC_SUBST([LEDGER_PACKAGES])
+
+AC_CONFIG_FILES([Makefile weir.pc:src/weir.pc.in weir-ledger.pc:src/ledger/weir-ledger.pc.in])
 AC_OUTPUT
 
 AC_MSG_NOTICE([weir $PACKAGE_VERSION, for $prefix

@@ -39,4 +39,14 @@ static inline int opts_copy(char *ours, size_t our_size, const size_t *theirs)
 #define opts_read(ours, theirs)                                                                    \
     opts_copy((char *)(ours), sizeof *(ours), (theirs) ? &(theirs)->size : NULL)
 
+static inline void opts_fill(char *theirs, size_t their_size, const char *ours, size_t our_size)
+{
+    memset(theirs, 0, their_size);
+    memcpy(theirs, ours, their_size < our_size ? their_size : our_size);
+}
+
+/* The other way, for results. Both structs hold the caller's size. */
+#define opts_write(theirs, ours)                                                                   \
+    opts_fill((char *)(theirs), (ours)->size, (const char *)(ours), sizeof *(ours))
+
 #endif

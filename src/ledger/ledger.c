@@ -1,0 +1,232 @@
+/* Opening and closing, errors, and transactions. */
+#include "ledger/ledger.h"
+
+#include "base/opts.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define DEFAULT_LEASE WEIR_SEC(30)
+#define DEFAULT_PATIENCE WEIR_SEC(600)
+#define PATIENCE_WHEN_STOPPED WEIR_SEC(3)
+
+int ledger_fail(weir_ledger *ledger, int error, const char *format, ...)
+{
+    pthread_mutex_lock(&ledger->lock);
+    if (!ledger->error) {
+        ledger->error = error;
+        va_list args;
+        va_start(args, format);
+        vsnprintf(ledger->message, sizeof ledger->message, format, args);
+        va_end(args);
+        pthread_cond_broadcast(&ledger->changed);
+    }
+    error = ledger->error;
+    pthread_mutex_unlock(&ledger->lock);
+    return error;
+}
+
+int ledger_check(weir_ledger *ledger)
+{
+    if (!ledger)
+        return -EINVAL;
+    pthread_mutex_lock(&ledger->lock);
+    const int error = ledger->error;
+    pthread_mutex_unlock(&ledger->lock);
+    return error;
+}
+
+const char *weir_ledger_error(weir_ledger *ledger)
+{
+    return !ledger ? strerror(ENOMEM) : ledger_check(ledger) ? ledger->message : "no error";
+}
+
+void ledger_init_cond(pthread_cond_t *cond)
+{
+    pthread_condattr_t attr;
+    pthread_condattr_init(&attr);
+    pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attr);
+    pthread_condattr_destroy(&attr);
+}
+
+void ledger_wait(weir_ledger *ledger, pthread_cond_t *cond, weir_ns deadline)
+{
+    const struct timespec until = clock_timespec(deadline);
+    pthread_cond_timedwait(cond, &ledger->lock, &until);
+}
+
+/* ---- Transactions ---- */
+
+/* Waits longer after each failure. False when patience has run out. */
+static bool wait_to_retry(struct txn *txn)
+{
+    weir_ledger *ledger = txn->ledger;
+    const weir_ns now = clock_now();
+    if (!txn->first_failure)
+        txn->first_failure = now;
+    const weir_ns waited = now - txn->first_failure;
+    const weir_ns until = now + WEIR_MS(10) + (waited < WEIR_SEC(4) ? waited / 4 : WEIR_SEC(1));
+    pthread_mutex_lock(&ledger->lock);
+    const bool patient = waited < ledger->opts.patience_ns && !ledger->error &&
+                         (!ledger->stopped || waited < PATIENCE_WHEN_STOPPED);
+    while (patient && !clock_passed(until))
+        ledger_wait(ledger, &ledger->changed, until);
+    pthread_mutex_unlock(&ledger->lock);
+    return patient;
+}
+
+/* Returns whether to try again. */
+static bool txn_end(struct txn *txn)
+{
+    struct store *store = txn->ledger->store;
+    if (txn->rows.cells.failed || txn->rows.text.failed)
+        store_fail(store, -ENOMEM, "out of memory");
+    store->driver->end(store);
+    if (txn->rows.cells.failed || txn->rows.text.failed)
+        store_fail(store, -ENOMEM, "out of memory");
+    char message[MESSAGE_SIZE];
+    const int error = store->error;
+    if (error)
+        memcpy(message, store->message, sizeof message);
+    pthread_mutex_unlock(&txn->ledger->store_lock);
+    if (!error)
+        return false;
+    rows_free(&txn->rows);
+    if (error == STORE_TRY_AGAIN && wait_to_retry(txn))
+        return true;
+    txn->error = ledger_fail(txn->ledger, error, "%s", message);
+    return false;
+}
+
+bool txn_next(struct txn *txn)
+{
+    struct store *store = txn->ledger->store;
+    if (txn->tries > 0 ? !txn_end(txn) : (txn->error = ledger_check(txn->ledger)) != 0)
+        return false;
+    txn->tries++;
+    pthread_mutex_lock(&txn->ledger->store_lock);
+    store->error = 0;
+    store->rows = &txn->rows;
+    store->driver->begin(store, txn->access);
+    return true;
+}
+
+void txn_run_values(struct txn *txn, enum statement statement, const struct value *values)
+{
+    struct store *store = txn->ledger->store;
+    if (!store->error)
+        store->driver->run(store, statement, values);
+}
+
+int weir_ledger_suspend(weir_ledger *ledger)
+{
+    return ledger ? -pthread_mutex_lock(&ledger->store_lock) : -EINVAL;
+}
+
+int weir_ledger_continue(weir_ledger *ledger)
+{
+    return ledger ? -pthread_mutex_unlock(&ledger->store_lock) : -EINVAL;
+}
+
+/* ---- The handle ---- */
+
+static int check_version(weir_ledger *ledger)
+{
+    struct txn txn = TXN(ledger, ACCESS_READ);
+    while (txn_next(&txn))
+        txn_run(&txn, SQL_VERSION, NOTHING);
+    const struct cell *row = rows_next(&txn.rows, SQL_VERSION, NULL);
+    const int64_t version = row ? row[0].number : 0;
+    rows_free(&txn.rows);
+    if (txn.error || version == SCHEMA_VERSION)
+        return txn.error;
+    if (version < SCHEMA_VERSION)
+        return ledger_fail(ledger, -EBADMSG, "this ledger is damaged: it has no format version");
+    return ledger_fail(ledger, -EPROTO,
+                       "this ledger has format %lld, from a newer weir; this one reads format %d",
+                       (long long)version, SCHEMA_VERSION);
+}
+
+static int read_opts(weir_ledger *ledger, const char *where, const weir_ledger_opts *user_opts)
+{
+    weir_ledger_opts *opts = &ledger->opts;
+    if (opts_read(opts, user_opts) == -E2BIG || !all_zero(opts->reserved, sizeof opts->reserved))
+        return ledger_fail(ledger, -E2BIG, "the ledger's options are from a newer weir");
+    if (!where || !*where)
+        return ledger_fail(ledger, -EINVAL, "the ledger needs a path or a URL");
+    if ((user_opts && !opts->size) || opts->patience_ns < 0 || opts->lease_ns > WEIR_SEC(86400) ||
+        (opts->lease_ns != 0 && opts->lease_ns < WEIR_MS(100)))
+        return ledger_fail(ledger, -EINVAL, "bad options: a lease is from 100 ms to a day");
+    if (!opts->lease_ns)
+        opts->lease_ns = DEFAULT_LEASE;
+    if (!opts->patience_ns)
+        opts->patience_ns = DEFAULT_PATIENCE;
+    return (ledger->where = strdup(where)) ? 0 : ledger_fail(ledger, -ENOMEM, "out of memory");
+}
+
+int weir_ledger_open(weir_ledger **out, const char *where, const weir_ledger_opts *opts)
+{
+    if (!out)
+        return -EINVAL;
+    weir_ledger *ledger = *out = calloc(1, sizeof *ledger);
+    if (!ledger)
+        return -ENOMEM;
+    pthread_mutex_init(&ledger->load_lock, NULL);
+    pthread_mutex_init(&ledger->store_lock, NULL);
+    pthread_mutex_init(&ledger->lock, NULL);
+    ledger_init_cond(&ledger->changed);
+    ledger->roster.entries_fd = ledger->roster.places_fd = -1;
+
+    int rc = presence_open(&ledger->presence);
+    if (rc < 0)
+        return ledger_fail(ledger, rc, "cannot use /dev/null and /proc: %s", strerror(-rc));
+    if ((rc = read_opts(ledger, where, opts)) < 0)
+        return rc;
+    ledger->setup = (struct store_setup){ledger->where, ledger->presence.place,
+                                         ledger->presence.runner, ledger->opts.read_only};
+    if ((rc = store_open(&ledger->store, &ledger->setup)) < 0)
+        return ledger_fail(ledger, rc, "%s",
+                           ledger->store ? ledger->store->message : "out of memory");
+    return check_version(ledger);
+}
+
+int weir_ledger_close(weir_ledger *ledger)
+{
+    if (!ledger)
+        return -EINVAL;
+    const int rc = load_flush(ledger, true);
+    store_close(ledger->store);
+    presence_close(&ledger->presence);
+    roster_free(&ledger->roster);
+    buffer_free(&ledger->batch);
+    buffer_free(&ledger->contents);
+    buffer_free(&ledger->own.words);
+    free(ledger->repeats.slots);
+    free(ledger->where);
+    pthread_cond_destroy(&ledger->changed);
+    pthread_mutex_destroy(&ledger->lock);
+    pthread_mutex_destroy(&ledger->store_lock);
+    pthread_mutex_destroy(&ledger->load_lock);
+    free(ledger);
+    return rc;
+}
+
+static int raise_flag(weir_ledger *ledger, bool *flag)
+{
+    pthread_mutex_lock(&ledger->lock);
+    *flag = true;
+    pthread_cond_broadcast(&ledger->changed);
+    pthread_mutex_unlock(&ledger->lock);
+    return 0;
+}
+
+int weir_ledger_end_list(weir_ledger *ledger)
+{
+    return ledger ? raise_flag(ledger, &ledger->list_ended) : -EINVAL;
+}
+
+int weir_ledger_stop(weir_ledger *ledger)
+{
+    return ledger ? raise_flag(ledger, &ledger->stopped) : -EINVAL;
+}

@@ -1,0 +1,106 @@
+#include "ledger/roster.h"
+
+#include "base/temp.h"
+
+/* A claim needs no more of a range than this, and looking further would cost on a long list. */
+enum { LONGEST_RANGE = 1 << 16 };
+
+static uint64_t word_at(const struct id_set *set, int64_t id)
+{
+    const uint64_t index = (uint64_t)id / 64;
+    return index < buffer_count(&set->words, uint64_t) ? buffer_items(&set->words, uint64_t)[index]
+                                                       : 0;
+}
+
+bool id_set_has(const struct id_set *set, int64_t id)
+{
+    return word_at(set, id) >> id % 64 & 1;
+}
+
+bool id_set_add(struct id_set *set, int64_t id)
+{
+    const size_t index = (size_t)(id / 64);
+    while (!set->words.failed && buffer_count(&set->words, uint64_t) <= index)
+        buffer_add(&set->words, &(uint64_t){0}, sizeof(uint64_t));
+    if (set->words.failed)
+        return false;
+    buffer_items(&set->words, uint64_t)[index] |= UINT64_C(1) << id % 64;
+    set->count++;
+    return true;
+}
+
+bool id_set_range(const struct id_set *set, int64_t from, struct id_range *range)
+{
+    const int64_t end = (int64_t)buffer_count(&set->words, uint64_t) * 64;
+    int64_t id = from;
+    while (id < end && !id_set_has(set, id))
+        id += word_at(set, id) ? 1 : 64 - id % 64;
+    range->first = id;
+    while (id < end && id - range->first < LONGEST_RANGE && id_set_has(set, id))
+        id += ~word_at(set, id) ? 1 : 64 - id % 64;
+    range->last = id - 1;
+    return range->first < end;
+}
+
+static int write_out(int *fd, struct buffer *buffer, uint64_t offset)
+{
+    if (buffer->failed)
+        return -ENOMEM;
+    if (*fd < 0 && (*fd = temp_open()) < 0)
+        return *fd;
+    const int rc = temp_write(*fd, buffer->data, buffer->len, offset);
+    buffer_clear(buffer);
+    return rc;
+}
+
+static int write_places(struct roster *roster)
+{
+    return write_out(&roster->places_fd, &roster->places, (uint64_t)roster->first_place * 8);
+}
+
+int roster_append(struct roster *roster, int64_t id, const struct roster_entry *entry,
+                  const char *content)
+{
+    const bool follows =
+        id == roster->first_place + (int64_t)buffer_count(&roster->places, uint64_t);
+    const int rc = follows ? 0 : write_places(roster);
+    if (!follows)
+        roster->first_place = id;
+    buffer_add(&roster->places, &roster->size, sizeof roster->size);
+    buffer_add(&roster->entries, entry, sizeof *entry);
+    buffer_add(&roster->entries, content, entry->len);
+    roster->size += sizeof *entry + entry->len;
+    return rc;
+}
+
+int roster_flush(struct roster *roster)
+{
+    const int rc = write_places(roster);
+    return rc < 0 ? rc
+                  : write_out(&roster->entries_fd, &roster->entries,
+                              roster->size - roster->entries.len);
+}
+
+int roster_read(const struct roster *roster, int64_t id, struct roster_entry *entry,
+                struct buffer *content)
+{
+    uint64_t offset;
+    int rc = temp_read(roster->places_fd, (char *)&offset, sizeof offset, (uint64_t)id * 8);
+    if (rc == 0)
+        rc = temp_read(roster->entries_fd, (char *)entry, sizeof *entry, offset);
+    if (rc == 0 && !buffer_extend(content, entry->len))
+        rc = -ENOMEM;
+    return rc < 0
+               ? rc
+               : temp_read(roster->entries_fd, content->data, entry->len, offset + sizeof *entry);
+}
+
+void roster_free(struct roster *roster)
+{
+    if (roster->entries_fd >= 0)
+        close(roster->entries_fd);
+    if (roster->places_fd >= 0)
+        close(roster->places_fd);
+    buffer_free(&roster->entries);
+    buffer_free(&roster->places);
+}

@@ -1,0 +1,47 @@
+/* This handle's own list: which rows of the ledger are on it, and what it said they are.
+ *
+ * What runs comes from here and never from the database, which others can write to. Memory holds a
+ * bit for each row; the jobs themselves are in two scratch files. */
+#ifndef WEIR_LEDGER_ROSTER_H
+#define WEIR_LEDGER_ROSTER_H
+
+#include "base/buffer.h"
+#include "ledger/key.h"
+
+/* In the file, the command, a NUL and the config follow. */
+struct roster_entry {
+    uint64_t index;
+    uint32_t len;
+    char key[KEY_SIZE], unused[3];
+};
+
+struct id_set {
+    struct buffer words;
+    uint64_t count;
+};
+
+struct id_range {
+    int64_t first, last;
+};
+
+bool id_set_has(const struct id_set *set, int64_t id);
+bool id_set_add(struct id_set *set, int64_t id); /* false: out of memory */
+/* The first unbroken range of ids from `from` on. False if there is none. */
+bool id_set_range(const struct id_set *set, int64_t from, struct id_range *range);
+
+struct roster {
+    int entries_fd, places_fd; /* places_fd has each id's offset in entries_fd */
+    uint64_t size;
+    struct buffer entries, places; /* not yet written */
+    int64_t first_place;           /* the id that `places` begins with */
+};
+
+/* One thread at a time appends. An entry can be read, by any thread, once it has been flushed. */
+int roster_append(struct roster *roster, int64_t id, const struct roster_entry *entry,
+                  const char *content);
+int roster_flush(struct roster *roster);
+int roster_read(const struct roster *roster, int64_t id, struct roster_entry *entry,
+                struct buffer *content);
+void roster_free(struct roster *roster);
+
+#endif

@@ -1,0 +1,100 @@
+#include "ledger/store.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static void add_cell(struct rows *rows, struct cell cell)
+{
+    buffer_add(&rows->cells, &cell, sizeof cell);
+}
+
+void rows_begin(struct rows *rows, enum statement statement, int columns)
+{
+    add_cell(rows, (struct cell){statement, (size_t)columns});
+}
+
+void rows_add_number(struct rows *rows, int64_t number)
+{
+    add_cell(rows, (struct cell){number, 0});
+}
+
+void rows_add_bytes(struct rows *rows, const char *bytes, size_t len)
+{
+    add_cell(rows, (struct cell){(int64_t)rows->text.len, len});
+    buffer_add(&rows->text, bytes, len);
+    buffer_add(&rows->text, "", 1);
+}
+
+const struct cell *rows_next(const struct rows *rows, enum statement statement,
+                             const struct cell *row)
+{
+    const struct cell *cells = buffer_items(&rows->cells, struct cell);
+    const size_t count = buffer_count(&rows->cells, struct cell);
+    for (size_t i = row ? (size_t)(row - cells) + row[-1].len : 0; i < count; i += cells[i].len + 1)
+        if (cells[i].number == statement)
+            return &cells[i + 1];
+    return NULL;
+}
+
+const char *rows_text(const struct rows *rows, struct cell cell)
+{
+    return cell.len ? rows->text.data + cell.number : "";
+}
+
+void rows_free(struct rows *rows)
+{
+    buffer_free(&rows->cells);
+    buffer_free(&rows->text);
+}
+
+void store_fail(struct store *store, int error, const char *format, ...)
+{
+    if (store->error)
+        return;
+    store->error = error;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(store->message, sizeof store->message, format, args);
+    va_end(args);
+}
+
+#ifdef HAVE_SQLITE
+#define SQLITE_DRIVER (&sqlite_driver)
+#else
+#define SQLITE_DRIVER NULL
+#endif
+#ifdef HAVE_LIBPQ
+#define POSTGRES_DRIVER (&postgres_driver)
+#else
+#define POSTGRES_DRIVER NULL
+#endif
+
+int store_open(struct store **out, const struct store_setup *setup)
+{
+    const char *where = setup->where;
+    const bool is_postgres =
+        strncmp(where, "postgresql://", 13) == 0 || strncmp(where, "postgres://", 11) == 0;
+    const bool is_path = !strstr(where, "://") && !strstr(where, "password=");
+    const struct store_driver *driver = is_postgres ? POSTGRES_DRIVER
+                                        : is_path   ? SQLITE_DRIVER
+                                                    : NULL;
+    struct store *store = *out = calloc(1, driver ? driver->size : sizeof *store);
+    if (!store)
+        return -ENOMEM;
+    store->driver = driver;
+    if (driver)
+        driver->open(store, setup);
+    else if (is_postgres || is_path)
+        store_fail(store, -ENOTSUP, "this build of weir has no support for %s ledgers",
+                   is_postgres ? "PostgreSQL" : "SQLite");
+    else /* without quoting it: it may hold a password */
+        store_fail(store, -EINVAL, "a ledger is a path, or a URL that begins with postgresql://");
+    return store->error;
+}
+
+void store_close(struct store *store)
+{
+    if (store && store->driver)
+        store->driver->close(store);
+    free(store);
+}
