@@ -69,6 +69,22 @@ libweir_ledger_la_LDFLAGS = -version-info 0:0:0 \
 	-Wl,--version-script=$(srcdir)/src/ledger/weir-ledger.sym
 EXTRA_libweir_ledger_la_DEPENDENCIES = src/ledger/weir-ledger.sym
 
+# ---- weir ----
+
+if BUILD_COMMAND
+bin_PROGRAMS += weir
+endif
+COMMAND_SOURCES = \
+	src/cli/cli.h src/cli/control.c src/cli/expand.c src/cli/input.c src/cli/input.h \
+	src/cli/job.c src/cli/json.c src/cli/json.h src/cli/keep.c src/cli/lines.c \
+	src/cli/lines.h src/cli/main.c src/cli/monitor.c src/cli/number.c src/cli/options.c \
+	src/cli/options.h src/cli/output.c src/cli/progress.c src/cli/reader.c src/cli/reader.h \
+	src/cli/record.c src/cli/results.c src/cli/run.c src/cli/run.h src/cli/share.c \
+	src/cli/shell.c src/cli/shell.h src/cli/spool.c src/cli/spool.h src/cli/status.c \
+	src/cli/table.c src/cli/table.h src/cli/template.c src/cli/template.h src/cli/text.c
+weir_SOURCES = $(COMMAND_SOURCES)
+weir_LDADD = libweir-ledger.la libweir.la $(JANSSON_LIBS) -lcsv
+
 # ---- Examples ----
 
 noinst_PROGRAMS += docs/examples/fanout docs/examples/gather docs/examples/payout \

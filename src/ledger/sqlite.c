@@ -28,8 +28,7 @@ static bool check(struct sqlite_store *s, int rc)
     switch (rc & 0xff) {
     case SQLITE_OK:
     case SQLITE_ROW:
-    case SQLITE_DONE:
-        return true;
+    case SQLITE_DONE: return true;
     case SQLITE_NOTADB:
         store_fail(&s->store, -EBADMSG, "%s is not a weir ledger, nor any SQLite database",
                    s->name);
@@ -40,9 +39,7 @@ static bool check(struct sqlite_store *s, int rc)
     case SQLITE_READONLY:
         store_fail(&s->store, -EROFS, "%s, or its directory, is read-only", s->name);
         break;
-    case SQLITE_FULL:
-        store_fail(&s->store, -ENOSPC, "%s: the disk is full", s->name);
-        break;
+    case SQLITE_FULL: store_fail(&s->store, -ENOSPC, "%s: the disk is full", s->name); break;
     case SQLITE_BUSY:
         store_fail(&s->store, STORE_TRY_AGAIN, "%s is locked by another program", s->name);
         break;

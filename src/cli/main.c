@@ -1,0 +1,40 @@
+#include "cli/cli.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+static const char help[] = "Usage: weir run [OPTION]... COMMAND... [::: VALUE...]...\n"
+                           "       weir status [--watch] [--json] LEDGER\n"
+                           "       weir results [--json] LEDGER\n"
+                           "\n"
+                           "  run      run a command for each input, several at a time\n"
+                           "  status   how far the jobs of a ledger have got\n"
+                           "  results  a ledger's jobs and their output, as CSV or JSON Lines\n"
+                           "\n"
+                           "  find . -name '*.log' | weir run -j8 gzip\n"
+                           "  weir run --ledger sweep.db ./train --lr {} ::: 0.1 0.01 0.001\n"
+                           "  weir results sweep.db > sweep.csv\n"
+                           "\n"
+                           "Each has its own --help. weir(1) is the full manual.\n";
+
+int main(int argc, char **argv)
+{
+    /* A closed stream's number must not go to one of our own files. Writing to it still fails. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) != fd)
+            return EXIT_TROUBLE;
+
+    const char *name = argc > 1 ? argv[1] : "";
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
+        show_and_exit(help);
+    if (strcmp(name, "--version") == 0)
+        show_and_exit(VERSION_LINE);
+    int (*const subcommand)(int, char **) = strcmp(name, "run") == 0       ? run_main
+                                            : strcmp(name, "status") == 0  ? status_main
+                                            : strcmp(name, "results") == 0 ? results_main
+                                                                           : NULL;
+    if (!subcommand)
+        die("the first word must be run, status or results; try 'weir --help'");
+    argv[1] = "weir"; /* for getopt's messages */
+    return subcommand(argc - 1, argv + 1);
+}
