@@ -5,6 +5,7 @@
 #include "pool/crew.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 
 OS_THREAD_LOCAL struct seat *pool_current_seat;
@@ -112,6 +113,9 @@ void crew_free(struct pool *pool)
 {
     for (struct seat *seat = load_relaxed(pool->seats), *next; seat; seat = next) {
         next = load_relaxed(seat->next);
+        /* A worker that timed out may have run the last task before its producer signalled. */
+        while (load_acquire(seat->signallers) > 0)
+            sched_yield();
         deque_free(&seat->deque);
         pthread_cond_destroy(&seat->wake);
         free(seat);

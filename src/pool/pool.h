@@ -59,6 +59,8 @@ struct seat {
     struct link sleeper;
     pthread_cond_t wake; /* state != SEAT_ASLEEP; in weir_for, the helpers have left */
 
+    atomic_uint signallers; /* threads that have unlocked and are yet to signal `wake` */
+
     /* The occupant's own. */
     OWN_CACHE_LINE struct seat *outer; /* the seat in another pool that a guest came from */
     uintptr_t stack_floor;             /* below this, run nothing more on this stack */

@@ -54,11 +54,16 @@ void wake_one_and_unlock(struct pool *pool)
         wake_update(pool);
     }
     /* Signalling last spares the thread from waking up to a held lock. */
-    if (woken && !OS_SIGNAL_UNLOCKED)
+    if (woken && OS_SIGNAL_UNLOCKED) {
+        atomic_fetch_add(&woken->signallers, 1);
+        os_unlock(&pool->lock);
+        pthread_cond_signal(&woken->wake);
+        atomic_fetch_sub(&woken->signallers, 1);
+        return;
+    }
+    if (woken)
         pthread_cond_signal(&woken->wake);
     os_unlock(&pool->lock);
-    if (woken && OS_SIGNAL_UNLOCKED)
-        pthread_cond_signal(&woken->wake);
 }
 
 void wake_producer(struct pool *pool)
