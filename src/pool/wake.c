@@ -48,7 +48,7 @@ void wake_one_and_unlock(struct pool *pool)
         if (pool->sleepers.first) {
             woken = pool->scout = container_of(pool->sleepers.first, struct seat, sleeper);
             rouse(woken);
-        } else {
+        } else if (pool->on_duty < load_relaxed(pool->workers)) {
             crew_start(pool); /* if it fails, a thread already on duty gets to the work later */
         }
         wake_update(pool);
