@@ -336,7 +336,10 @@ void *worker_main(void *arg)
     const weir_pool_opts *opts = &pool->opts;
 
     os_lock(&pool->lock); /* crew_start has finished with the seat */
+    const bool abandoned = load_relaxed(pool->workers) == 0;
     os_unlock(&pool->lock);
+    if (abandoned) /* the pool could not be created, so no hook may use it */
+        return NULL;
     if (seat->succeeds)
         pthread_join(seat->predecessor, NULL);
     char index[12];
