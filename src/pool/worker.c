@@ -360,6 +360,7 @@ void *worker_main(void *arg)
 
     seat->state = SEAT_LEAVING;
     seat->leaving = true;
+    seat->stack_floor = UINTPTR_MAX; /* drain would not wait for a job that the stop hook ran */
     if (!pool->stopping)
         crew_assign_duty(pool);
     os_unlock(&pool->lock);
