@@ -122,6 +122,23 @@ START_TEST(a_loop_needs_no_free_worker)
     expect_ok(weir_pool_destroy(pool));
 }
 
+static void note_index(size_t begin, size_t end, void *index)
+{
+    (void)begin, (void)end;
+    *(int *)index = weir_worker_index(pool);
+}
+
+START_TEST(the_caller_never_takes_the_index_of_a_retired_worker)
+{
+    pool = pool_with(.workers = 3, .idle_ns = WEIR_MS(1));
+    eventually(stats_of(pool).workers == 1);
+    eventually(instrumented || status_field("Threads") == 2);
+    int index;
+    expect_ok(weir_for(pool, 1, note_index, &index));
+    expect_eq(index, 3);
+    expect_ok(weir_pool_destroy(pool));
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "for");
@@ -131,4 +148,5 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, slow_items_reach_every_worker);
     tcase_add_test(tests, others_take_over_from_a_slow_item);
     tcase_add_test(tests, a_loop_needs_no_free_worker);
+    tcase_add_test(tests, the_caller_never_takes_the_index_of_a_retired_worker);
 }

@@ -10,13 +10,16 @@
 
 OS_THREAD_LOCAL struct seat *pool_current_seat;
 
-/* A worker may take the seat of one that is leaving, because it joins that one first. */
+/* A worker may take the seat of one that is leaving, because it joins that one first. A guest
+ * leaves the workers' seats alone: a stop hook may have freed what belongs to their indexes. */
 int crew_find_seat(struct pool *pool, bool for_worker, struct seat **seat)
 {
     struct seat *_Atomic *end = &pool->seats;
+    const int lowest = for_worker ? 0 : (int)load_relaxed(pool->workers);
     int index = 0;
     for (; (*seat = load_relaxed(*end)); end = &(*seat)->next, index++)
-        if ((*seat)->state == SEAT_VACANT || (for_worker && (*seat)->state == SEAT_LEAVING))
+        if (index >= lowest &&
+            ((*seat)->state == SEAT_VACANT || (for_worker && (*seat)->state == SEAT_LEAVING)))
             return 0;
     if (index == POOL_MAX_THREADS)
         return -EAGAIN;
