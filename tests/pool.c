@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 static weir_pool *pool;
@@ -417,6 +418,106 @@ START_TEST(eight_threads_drain_together)
     expect_ok(weir_pool_destroy(pool));
 }
 
+static void *submit_barrier(void *unused)
+{
+    (void)unused;
+    return (void *)(long)weir_submit(pool, barrier_task, &barrier);
+}
+
+/* The window is tiny, but ThreadSanitizer sees a wake-up that is not ordered before the free. */
+START_TEST(destroy_waits_for_a_producer_that_is_waking_a_worker)
+{
+    barrier_init(&barrier);
+    for (int round = 0; round < 10; round++) {
+        pool = pool_with(.workers = 1);
+        expect_ok(weir_pool_drain(pool, WEIR_FOREVER));
+        const pthread_t producer = thread_of(submit_barrier, NULL);
+        barrier_await(&barrier, 1);
+        barrier_open(&barrier, 1);
+        expect_ok(weir_pool_destroy(pool));
+        expect_ok(join(producer));
+    }
+}
+
+static void *destroy(void *unused)
+{
+    (void)unused;
+    return (void *)(long)weir_pool_destroy(pool);
+}
+
+START_TEST(destroy_turns_a_blocked_batch_away)
+{
+    pool = pool_with(.workers = 1, .capacity = 7);
+    occupy(pool, &barrier, 1);
+    const pthread_t producer = thread_of(submit_hundred, NULL);
+    eventually(stats_of(pool).queued == 7);
+    const pthread_t destroyer = thread_of(destroy, NULL);
+    expect_eq(join(producer), 7);
+    barrier_open(&barrier, 1);
+    expect_ok(join(destroyer));
+    expect_eq(counter, 7);
+}
+
+static struct barrier hook_barrier;
+static weir_job *awaited;
+
+static void wait_in_first_stop_hook(int index, void *ctx)
+{
+    (void)index, (void)ctx;
+    if (stopped++ > 0)
+        return;
+    barrier_task(&hook_barrier);
+    expect_ok(weir_job_wait(awaited, WEIR_FOREVER));
+}
+
+static int submit_from_job(weir_job *self, void *unused)
+{
+    (void)self, (void)unused;
+    return weir_submit(pool, count_task, &counter);
+}
+
+/* A worker that is leaving cannot submit, and drain does not wait for it. */
+START_TEST(a_stop_hook_runs_no_job_on_its_own_stack)
+{
+    barrier_init(&hook_barrier);
+    pool = pool_with(.workers = 2, .worker_stop = wait_in_first_stop_hook);
+    expect_ok(weir_pool_resize(pool, 1));
+    barrier_await(&hook_barrier, 1);
+    occupy(pool, &barrier, 1);
+    awaited = make_job(pool, submit_from_job, NULL, NULL);
+    barrier_open(&hook_barrier, 1);
+    expect_eq(weir_job_wait(awaited, WEIR_MS(50)), -ETIMEDOUT);
+    barrier_open(&barrier, 1);
+    expect_ok(weir_pool_destroy(pool));
+    expect_eq(counter, 1);
+    weir_job_release(awaited);
+}
+
+static void count_range(size_t begin, size_t end, void *unused)
+{
+    (void)unused;
+    counter += end - begin;
+}
+
+static void loop_in_hook(int index, void *ctx)
+{
+    (void)index, (void)ctx;
+    expect_ok(weir_for(pool, 10, count_range, NULL));
+}
+
+START_TEST(a_pool_that_cannot_start_runs_no_hook)
+{
+    const size_t stack = 256 << 20;
+    struct rlimit limit;
+    expect_ok(getrlimit(RLIMIT_AS, &limit));
+    limit.rlim_cur = (rlim_t)status_field("VmSize") * 1024 + stack * 5 / 2;
+    expect_ok(setrlimit(RLIMIT_AS, &limit));
+    const int rc = weir_pool_create(&pool, WEIR_POOL_OPTS(.workers = 4, .stack_size = stack,
+                                                          .worker_start = loop_in_hook,
+                                                          .worker_stop = loop_in_hook));
+    expect(rc < 0 && pool == NULL && counter == 0);
+}
+
 static bool is_quiet(void)
 {
     const long switches = context_switches();
@@ -504,9 +605,13 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, resize_grows_and_shrinks);
     tcase_add_test(tests, idle_workers_retire_and_come_back);
     tcase_add_test(tests, eight_threads_drain_together);
+    tcase_add_test(tests, destroy_waits_for_a_producer_that_is_waking_a_worker);
+    tcase_add_test(tests, destroy_turns_a_blocked_batch_away);
+    tcase_add_test(tests, a_stop_hook_runs_no_job_on_its_own_stack);
     tcase_add_test(tests, calls_fail_in_a_forked_child);
     tcase_add_test(add_case(suite, "cycles"), many_life_cycles_lose_nothing);
     if (!instrumented) { /* the checkers have threads and memory of their own */
+        tcase_add_test(tests, a_pool_that_cannot_start_runs_no_hook);
         tcase_add_test(tests, nothing_wakes_while_there_is_nothing_to_do);
         tcase_add_test(tests, a_fast_producer_needs_flat_memory);
     }
