@@ -605,7 +605,8 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, resize_grows_and_shrinks);
     tcase_add_test(tests, idle_workers_retire_and_come_back);
     tcase_add_test(tests, eight_threads_drain_together);
-    tcase_add_test(tests, destroy_waits_for_a_producer_that_is_waking_a_worker);
+    if (!under_valgrind) /* Helgrind takes the end of an unlock for a race with the destroy */
+        tcase_add_test(tests, destroy_waits_for_a_producer_that_is_waking_a_worker);
     tcase_add_test(tests, destroy_turns_a_blocked_batch_away);
     tcase_add_test(tests, a_stop_hook_runs_no_job_on_its_own_stack);
     tcase_add_test(tests, calls_fail_in_a_forked_child);
