@@ -1,0 +1,58 @@
+#!/bin/sh
+# Searches every state of ring.pml with Spin, then checks that the search notices a missing
+# safeguard. Usage: check.sh [long]
+set -eu
+case ${1:-} in
+'' | long) ;;
+*) echo "usage: $0 [long]" >&2 && exit 2 ;;
+esac
+model=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)/ring.pml
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'exit 1' HUP INT TERM
+cd "$scratch"
+cp "$model" .
+
+fail() {
+    cat log >&2
+    echo "FAIL: $*" >&2
+    exit 1
+}
+
+# search OPTIMISATION WORKERS PRODUCERS CAPACITY TASKS [SPIN-OPTION]
+search() {
+    name="workers $2, producers $3, capacity $4, tasks $5+1${6:+, ${6#-D}}"
+    spin -DWORKERS="$2" -DPRODUCERS="$3" -DCAPACITY="$4" -DTASKS="$5" ${6:+"$6"} -a ring.pml \
+        >log 2>&1 || fail "$name: spin failed"
+    cc "$1" -w -DSAFETY -DNOFAIR -DCOLLAPSE -DMEMLIM=2048 -o pan pan.c >log 2>&1 || fail "$name: cc failed"
+    ./pan -n -m100000 -w24 >log 2>&1 || fail "$name: the search failed"
+    states=$(awk '/states, stored/ { printf "%d", $1 }' log)
+}
+
+holds() {
+    search -O1 "$@"
+    grep -q 'errors: 0$' log || fail "$name"
+    # Spin also reports no errors when it gives up early.
+    if grep -Eq 'not completed|too small|out of memory|MEMLIM' log; then
+        fail "$name: the search is incomplete"
+    fi
+    echo "ok: $name: no error in $states states"
+}
+
+breaks() {
+    search -O0 "$@"
+    grep -Eq '^pan:1: (assertion violated|invalid end state)' log || fail "$name: no error found"
+    echo "ok: $name: error found after $states states"
+}
+
+holds 2 1 2 3
+holds 2 2 1 3
+if [ "${1:-}" = long ]; then
+    holds 2 1 3 6
+    holds 2 2 2 4
+    holds 3 1 1 2
+fi
+breaks 2 1 2 3 -DNO_WORKER_RECHECK
+breaks 2 2 1 3 -DNO_PRODUCER_RECHECK
+breaks 2 1 2 3 -DNO_EARLY_FLAG
+breaks 2 1 2 3 -DNO_PASS_ON
