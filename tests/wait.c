@@ -190,6 +190,86 @@ START_TEST(ranges_may_wait_too)
     expect_eq(weir_pool_destroy(pool), 10);
 }
 
+static void wait_for_another(weir_job *job, void *unused)
+{
+    (void)job, (void)unused;
+    weir_job *another = start_with(pool, count_job, &counter, .group = group);
+    expect_ok(weir_job_wait(another, timeout));
+    weir_job_release(another);
+}
+
+static int wait_for_callback(weir_job *self, void *unused)
+{
+    (void)self, (void)unused;
+    finish(start_with(pool, count_job, &counter, .group = group, .done = wait_for_another));
+    return 0;
+}
+
+START_TEST(a_callback_on_a_waiters_stack_may_use_its_slot)
+{
+    timeout = _i ? WEIR_SEC(600) : WEIR_FOREVER;
+    pool = pool_with(.workers = 1);
+    group = group_with(pool, .limit = 1);
+    finish(start_with(pool, wait_for_callback, NULL, .group = group));
+    expect_ok(weir_group_destroy(group));
+    expect_ok(weir_pool_destroy(pool));
+    expect_eq(counter, 2);
+}
+
+START_TEST(a_waiter_that_does_not_sleep_keeps_its_slot)
+{
+    pool = pool_with(.workers = 1);
+    group = group_with(pool, .limit = 1);
+    expect_ok(weir_pool_pause(pool));
+    for (int i = 0; i < 2; i++)
+        weir_job_release(start_with(pool, wait_with_mutex, NULL, .group = group));
+    expect_ok(weir_pool_resume(pool));
+    expect_ok(weir_group_destroy(group));
+    expect_ok(weir_pool_destroy(pool));
+    expect_eq(counter, 6);
+}
+
+static weir_group *limited[3];
+
+/* Each level is in a random group, or in none, and waits in a random way. */
+static int mingle(weir_job *self, void *arg)
+{
+    static struct gauge gauges[4];
+    (void)self;
+    uint64_t random = (size_t)arg;
+    const size_t own = (size_t)arg % 4, depth = (size_t)arg / 4 % 8;
+    for (int i = 0; i < 3; i++) {
+        gauge_enter(&gauges[own]);
+        sched_yield();
+        expect(own == 3 || (size_t)gauges[own].now <= own / 2 + 1);
+        gauge_leave(&gauges[own]);
+        if (depth == 0 || i == 2)
+            break;
+        const size_t dice = next_random(&random) % 65536, next = dice % 4;
+        weir_job *child = start_with(pool, mingle, (void *)(dice * 32 + (depth - 1) * 4 + next),
+                                     .group = next < 3 ? limited[next] : NULL);
+        expect_ok(weir_job_wait(child, dice / 4 % 4 ? WEIR_FOREVER : WEIR_SEC(600)));
+        weir_job_release(child);
+    }
+    return 0;
+}
+
+START_TEST(limits_hold_through_waits_across_groups)
+{
+    pool = pool_with(.workers = 3);
+    for (size_t i = 0; i < 3; i++)
+        limited[i] = group_with(pool, .limit = i / 2 + 1);
+    for (size_t i = 0; i < scaled(200); i++) {
+        weir_job_release(
+            make_job(pool, mingle, (void *)((test_seed() + i) * 32 + 4 * 4 + 3), NULL));
+        if (i % 4 == 3)
+            expect_ok(weir_pool_drain(pool, WEIR_FOREVER));
+    }
+    expect_ok(weir_pool_destroy(pool));
+    for (size_t i = 0; i < 3; i++)
+        expect_ok(weir_group_destroy(limited[i]));
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "wait");
@@ -201,4 +281,7 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, a_waiter_runs_nothing_unrelated, 1, 3);
     tcase_add_test(tests, waits_that_cannot_end_are_refused);
     tcase_add_test(tests, ranges_may_wait_too);
+    tcase_add_loop_test(tests, a_callback_on_a_waiters_stack_may_use_its_slot, 0, 2);
+    tcase_add_test(tests, a_waiter_that_does_not_sleep_keeps_its_slot);
+    tcase_add_test(tests, limits_hold_through_waits_across_groups);
 }

@@ -126,7 +126,7 @@ static int await(weir_group *group, weir_ns timeout, enum goal goal, weir_job **
     if (rc < 0)
         return rc;
     struct sched *sched = group->sched;
-    struct wait wait = {sched, pool_seat(sched->pool), clock_deadline(timeout), NULL, false};
+    struct wait wait = {sched, pool_seat(sched->pool), clock_deadline(timeout), false};
     if (is_inside(group, wait.seat))
         return -EDEADLK;
 

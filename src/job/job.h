@@ -149,6 +149,7 @@ struct frame {
     weir_job *job;
     struct frame *outer;
     bool lends; /* it is the job's function, and gives up its group slot while it waits */
+    bool lent;  /* ... and has done so */
 };
 
 struct tally {

@@ -88,7 +88,6 @@ struct wait {
     struct sched *sched;
     struct seat *seat;
     weir_ns deadline;
-    weir_job *lender; /* the waiting job, while its group slot is lent out */
     bool blocked;
 };
 void waiters_wake(const struct list *waiters, const weir_job *job);

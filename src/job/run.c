@@ -16,9 +16,11 @@ static bool must_stop(const weir_job *job)
     return job_is_cancelled(job) || (job->step != STEP_BETWEEN && job_time_left(job) == 0);
 }
 
+/* A job on a borrowed slot was let in before the pause, and could not take the slot with it. */
 static bool must_pause(const weir_job *job)
 {
-    return job->step == STEP_BETWEEN && load_relaxed(job->sched->pool->paused);
+    return job->step == STEP_BETWEEN && load_relaxed(job->sched->pool->paused) &&
+           !(job->held & HELD_BORROWED);
 }
 
 enum admission { ADMIT_START, ADMIT_STOP, ADMIT_PARKED };

@@ -2,7 +2,7 @@
  *
  * A waiter inside runs on its own stack only what it waits for: any other task might want a mutex
  * that the waiter holds. When that is not possible it sleeps, and the pool lets a spare thread
- * stand in. Either way it lends out its group slot, which the awaited job may need. */
+ * stand in. A sleeper lends out every group slot on its stack, which the awaited job may need. */
 #include "job/parts.h"
 
 #include <errno.h>
@@ -30,21 +30,41 @@ void waiter_sleep(struct sched *sched, struct list *waiters, const weir_job *job
 
 /* ---- The steps of a wait: under sched->lock ---- */
 
-/* The job on this thread that has a slot which others could use. */
-static weir_job *slot_holder(const struct seat *seat)
+static bool is_limited(const struct frame *frame)
 {
-    const struct frame *frame = seat ? seat->annex->frame : NULL;
-    const weir_group *group = frame && frame->lends ? frame->job->group : NULL;
-    return group && group->opts.limit ? frame->job : NULL;
+    return frame && frame->lends && frame->job->group && frame->job->group->opts.limit;
 }
 
-static void lend_slot(struct wait *wait)
+/* The waiting job's group, if it has a limit. Needs no lock. */
+static weir_group *limited_group(const struct seat *seat)
 {
-    if (wait->lender || !(wait->lender = slot_holder(wait->seat)))
-        return;
-    struct gate *gate = &wait->lender->group->gate;
-    gate->used--;
-    gate_admit(gate);
+    return seat && is_limited(seat->annex->frame) ? seat->annex->frame->job->group : NULL;
+}
+
+static bool owns_slot(const struct frame *frame)
+{
+    return is_limited(frame) && !(frame->job->held & HELD_BORROWED);
+}
+
+/* The nearest job on this stack that took a slot of the group. */
+static struct frame *slot_owner(const struct seat *seat, const weir_group *group)
+{
+    struct frame *frame = group ? seat->annex->frame : NULL;
+    while (frame && !(frame->job->group == group && owns_slot(frame)))
+        frame = frame->outer;
+    return frame;
+}
+
+/* Each job takes its slot back when its own wait is over. */
+static void lend_slots(const struct seat *seat)
+{
+    for (struct frame *frame = seat ? seat->annex->frame : NULL; frame; frame = frame->outer) {
+        if (frame->lent || !owns_slot(frame))
+            continue;
+        frame->lent = true;
+        frame->job->group->gate.used--;
+        gate_admit(&frame->job->group->gate);
+    }
 }
 
 static int block(struct wait *wait)
@@ -78,7 +98,10 @@ static void run_claimed(weir_job *job, struct seat *seat)
 
 void wait_run_job(struct wait *wait, weir_job *job)
 {
-    lend_slot(wait);
+    /* This thread needs only one of a group's slots. Otherwise the waiter keeps its own, because
+     * the job that got it might want a mutex that the waiter holds. */
+    if (job->group && job->group == limited_group(wait->seat))
+        lend_slots(wait->seat);
     unblock(wait);
     sched_unlock(wait->sched);
     run_claimed(job, wait->seat);
@@ -89,7 +112,7 @@ int wait_sleep(struct wait *wait, struct list *waiters, const weir_job *job)
 {
     if (clock_passed(wait->deadline))
         return -ETIMEDOUT;
-    lend_slot(wait);
+    lend_slots(wait->seat);
     const int rc = block(wait);
     if (rc == 0)
         waiter_sleep(wait->sched, waiters, job, wait->deadline);
@@ -98,14 +121,19 @@ int wait_sleep(struct wait *wait, struct list *waiters, const weir_job *job)
 
 void wait_finish(struct wait *wait)
 {
-    if (wait->lender) {
-        struct gate *gate = &wait->lender->group->gate;
+    struct frame *owner = slot_owner(wait->seat, limited_group(wait->seat));
+    if (owner && owner->lent) {
+        struct gate *gate = &owner->job->group->gate;
         gate->owed++;
+        /* Sleeping with one group's slot while waiting for another's could close a circle. */
+        if (gate->used >= gate->ceiling)
+            lend_slots(wait->seat);
         /* If no thread can stand in, going over the limit is better than never going on. */
         while (gate->used >= gate->ceiling && block(wait) == 0)
             waiter_sleep(wait->sched, &gate->lenders, NULL, WEIR_FOREVER);
         gate->owed--;
         gate->used++;
+        owner->lent = false;
     }
     unblock(wait);
 }
@@ -130,9 +158,9 @@ static bool would_deadlock(const struct seat *seat, const weir_job *job)
  * first, with a thread for every waiting job. So it goes straight to the awaited one. */
 static void run_on_own_slot(struct wait *wait, weir_job *job)
 {
-    const weir_job *holder = slot_holder(wait->seat);
-    if (!holder || holder->group != job->group || job->place != PLACE_GROUP_GATE ||
-        job->kind->gate || job->group->opts.interval_ns || load_relaxed(job->sched->pool->paused))
+    const struct frame *owner = slot_owner(wait->seat, job->group);
+    if (!owner || owner->lent || job->place != PLACE_GROUP_GATE || job->kind->gate ||
+        job->group->opts.interval_ns || load_relaxed(job->sched->pool->paused))
         return;
     job_unpark(job);
     job->held |= HELD_GROUP_SLOT | HELD_BORROWED;
@@ -183,10 +211,10 @@ static bool spin_for(const weir_job *job, weir_ns now, weir_ns until)
 static int await_end(weir_job *job, weir_ns timeout)
 {
     struct sched *sched = job->sched;
-    struct wait wait = {sched, pool_seat(sched->pool), clock_deadline(timeout), NULL, false};
+    struct wait wait = {sched, pool_seat(sched->pool), clock_deadline(timeout), false};
     if (!wait.seat && timeout == 0)
         return -ETIMEDOUT;
-    if (wait_may_run_jobs(&wait) && !job->group && !slot_holder(wait.seat) && job_claim(job)) {
+    if (wait_may_run_jobs(&wait) && !job->group && !limited_group(wait.seat) && job_claim(job)) {
         run_claimed(job, wait.seat);
         if (has_ended(job))
             return 0;
@@ -194,7 +222,7 @@ static int await_end(weir_job *job, weir_ns timeout)
 
     const weir_ns start = clock_now();
     const weir_ns limit = start + POOL_SPIN < wait.deadline ? start + POOL_SPIN : wait.deadline;
-    const bool runs_it = wait.seat && (job->group || slot_holder(wait.seat));
+    const bool runs_it = wait.seat && (job->group || limited_group(wait.seat));
     if (sched->pool->may_spin && !runs_it && load_relaxed(sched->spin_pays) &&
         spin_for(job, start, limit))
         return 0;
