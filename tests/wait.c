@@ -270,6 +270,43 @@ START_TEST(limits_hold_through_waits_across_groups)
         expect_ok(weir_group_destroy(limited[i]));
 }
 
+enum { TIMED, CHAINED, TIMED_GROUP, LIMITED_GROUP, CANCELLED_GROUP, WAYS };
+
+static int wait_asleep(weir_job *self, void *arg)
+{
+    (void)self;
+    const long way = (long)arg;
+    if (way == TIMED || way == CHAINED) {
+        weir_job *first = make_job(pool, count_job, &counter, NULL);
+        if (way == CHAINED)
+            finish(start_with(pool, count_job, &counter, .after = first));
+        expect_ok(weir_job_wait(first, WEIR_SEC(600)));
+        weir_job_release(first);
+        return 0;
+    }
+    weir_group *own = group_with(pool, .limit = way == LIMITED_GROUP ? 2 : 0);
+    for (int i = 0; i < 6; i++)
+        weir_job_release(start_with(pool, count_job, &counter, .group = own));
+    if (way == TIMED_GROUP)
+        expect_ok(weir_group_wait(own, WEIR_SEC(600)));
+    if (way == CANCELLED_GROUP)
+        expect_ok(weir_group_cancel(own));
+    return weir_group_destroy(own) < 0;
+}
+
+START_TEST(a_backlog_of_waiters_does_not_get_a_thread_each)
+{
+    pool = pool_with(.workers = 1, .stack_size = 1 << 20);
+    expect_ok(weir_pool_pause(pool));
+    for (size_t i = 0; i < scaled(1000); i++)
+        expect_ok(weir_start(pool, wait_asleep, (void *)(long)_i, NULL, NULL));
+    expect_ok(weir_pool_resume(pool));
+    expect(weir_pool_drain(pool, WEIR_FOREVER) >= 0);
+    ck_assert_uint_lt(stats_of(pool).threads, 100);
+    expect_eq(stats_of(pool).failed, 0);
+    weir_pool_destroy(pool);
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "wait");
@@ -284,4 +321,5 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, a_callback_on_a_waiters_stack_may_use_its_slot, 0, 2);
     tcase_add_test(tests, a_waiter_that_does_not_sleep_keeps_its_slot);
     tcase_add_test(tests, limits_hold_through_waits_across_groups);
+    tcase_add_loop_test(tests, a_backlog_of_waiters_does_not_get_a_thread_each, 0, WAYS);
 }

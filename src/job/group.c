@@ -93,14 +93,16 @@ static bool is_inside(const weir_group *group, const struct seat *seat)
     return false;
 }
 
-/* A job has a ticket only once, so each member needs trying only once. */
-static weir_job *claim_member(weir_group *group)
+/* Claims a member for the waiter to run, and hastens those that it cannot run. A job has a ticket
+ * only once, so each member needs trying only once. */
+static weir_job *try_members(weir_group *group, bool may_run)
 {
     while (group->untried) {
         weir_job *job = member_of(group->untried);
         group->untried = group->untried->next;
-        if (job_claim(job))
+        if (may_run && job_claim(job))
             return job;
+        job_hasten(job);
     }
     return NULL;
 }
@@ -130,15 +132,18 @@ static int await(weir_group *group, weir_ns timeout, enum goal goal, weir_job **
     if (is_inside(group, wait.seat))
         return -EDEADLK;
 
+    const bool ties_up = wait.seat && timeout > 0;
     os_lock(&sched->lock);
     group->users++;
+    group->inside += ties_up;
     while (rc == 0 && group->members.first && !(goal == GOAL_NEXT && group->collected.first)) {
-        weir_job *job = wait_may_run_jobs(&wait) ? claim_member(group) : NULL;
+        weir_job *job = ties_up ? try_members(group, wait_may_run_jobs(&wait)) : NULL;
         if (job)
             wait_run_job(&wait, job);
         else
             rc = wait_sleep(&wait, &group->waiters, NULL);
     }
+    group->inside -= ties_up;
     if (rc == 0)
         rc = goal == GOAL_NEXT ? take_collected(group, next) : count_to_int(group->unsuccessful);
     if (rc >= 0 && goal == GOAL_DESTROY) {

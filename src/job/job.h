@@ -23,6 +23,7 @@ enum {
     JOB_FINAL = 1 << 3,   /* the result no longer changes */
     JOB_ENDED = 1 << 4,   /* `done` has returned */
     JOB_WATCHED = 1 << 5, /* it has a sleeping waiter or a dependant, so it ends under the lock */
+    JOB_NEEDED = 1 << 6,  /* a thread inside sleeps until it has ended */
     JOB_REF = 1 << 8
 };
 
@@ -139,7 +140,8 @@ struct weir_group {
     struct list collected;
     struct list waiters;
     size_t failures, unsuccessful;
-    size_t users; /* the handle, and calls that block */
+    size_t users;  /* the handle, and calls that block */
+    size_t inside; /* of those calls, the ones that tie up a thread of the pool */
     bool cancelled;
     int fd;
 };

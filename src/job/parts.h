@@ -50,6 +50,7 @@ void census_end(struct sched *sched, weir_state state);
 
 /* run.c */
 void job_post(weir_job *job);
+void job_hasten(weir_job *job);
 
 /* park.c */
 void sched_unlock(struct sched *sched);

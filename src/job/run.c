@@ -86,7 +86,28 @@ static void run_ready(void *entry)
         job_run(job, pool_current_seat);
 }
 
+/* A spare thread that took queued work first might sleep in that too, and so on, until the whole
+ * queue had a thread each. A cancel is often followed by a wait. Polls keep their place, or one
+ * could starve what it polls for. */
+static bool frees_a_thread(const weir_job *job)
+{
+    if (job_is_cancelled(job))
+        return true;
+    const unsigned word = load_relaxed(job->word);
+    return ((word & JOB_NEEDED) || (job->group && job->group->inside > 0)) &&
+           (job->result.attempts == 0 || (word & JOB_FINAL));
+}
+
 void job_post(weir_job *job)
 {
-    pool_post(job->sched->pool, &job->ready, run_ready, job->urgent);
+    pool_post(job->sched->pool, &job->ready, run_ready, job->urgent || frees_a_thread(job));
+}
+
+/* Puts the job, and those that it comes after, ahead of queued work. */
+void job_hasten(weir_job *job)
+{
+    while (!(job_mark(job, JOB_NEEDED) & JOB_NEEDED) && job->place == PLACE_AFTER)
+        job = job->after;
+    if (job_claim(job))
+        job_post(job);
 }

@@ -185,6 +185,8 @@ static int wait_locked(struct wait *wait, weir_job *job)
         wait_run_job(wait, job);
     else if (wait_may_run_jobs(wait) && !has_ended(job))
         run_on_own_slot(wait, job);
+    if (rc == 0 && wait->seat && wait->deadline != 0)
+        job_hasten(job);
     while (rc == 0 && !(job_mark(job, JOB_WATCHED) & JOB_ENDED))
         rc = wait_sleep(wait, &sched->job_waiters, job);
     wait_finish(wait);
