@@ -307,6 +307,55 @@ START_TEST(a_backlog_of_waiters_does_not_get_a_thread_each)
     weir_pool_destroy(pool);
 }
 
+static int run_until_told(weir_job *self, void *unused)
+{
+    (void)unused;
+    eventually(weir_job_should_stop(self));
+    return 1;
+}
+
+static int race(weir_job *self, void *unused)
+{
+    (void)self;
+    weir_job *winner;
+    weir_group *own = group_with(pool, .collect = true);
+    weir_job_release(start_with(pool, run_until_told, unused, .group = own));
+    weir_job_release(start_with(pool, run_until_told, unused, .group = own));
+    weir_job_release(start_with(pool, count_job, &counter, .group = own));
+    expect_ok(weir_group_next(own, WEIR_FOREVER, &winner));
+    expect_eq(finish(winner).state, WEIR_SUCCEEDED);
+    expect_ok(weir_group_cancel(own));
+    return weir_group_destroy(own) != 2;
+}
+
+START_TEST(the_first_to_end_is_not_held_up_by_a_slow_one)
+{
+    pool = pool_with(.workers = 3);
+    for (int i = 0; i < 20; i++)
+        expect_eq(finish(make_job(pool, race, NULL, NULL)).state, WEIR_SUCCEEDED);
+    expect_eq(weir_pool_destroy(pool), 40);
+}
+
+static int gather(weir_job *self, void *depth)
+{
+    weir_group *own = group_with(pool, .collect = true);
+    for (int i = 0; depth && i < 3; i++)
+        weir_job_release(start_with(pool, gather, (void *)((long)depth - 1), .group = own));
+    for (weir_job *job; weir_group_next(own, WEIR_FOREVER, &job) == 0;)
+        weir_job_release(job);
+    expect_ok(weir_group_destroy(own));
+    return count_job(self, &counter);
+}
+
+START_TEST(collecting_recursively_needs_few_spares)
+{
+    pool = pool_with(.workers = 1, .stack_size = 1 << 20);
+    finish(make_job(pool, gather, (void *)(instrumented ? 4L : 8L), NULL));
+    expect_eq(counter, instrumented ? 121 : 9841);
+    ck_assert_uint_lt(stats_of(pool).threads, 100);
+    expect_ok(weir_pool_destroy(pool));
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "wait");
@@ -322,4 +371,6 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, a_waiter_that_does_not_sleep_keeps_its_slot);
     tcase_add_test(tests, limits_hold_through_waits_across_groups);
     tcase_add_loop_test(tests, a_backlog_of_waiters_does_not_get_a_thread_each, 0, WAYS);
+    tcase_add_test(tests, the_first_to_end_is_not_held_up_by_a_slow_one);
+    tcase_add_test(tests, collecting_recursively_needs_few_spares);
 }

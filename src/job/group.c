@@ -122,6 +122,16 @@ static int check(const weir_group *group)
 
 enum goal { GOAL_ALL, GOAL_NEXT, GOAL_DESTROY };
 
+enum { SPARE_COLLECTORS = 16 };
+
+/* Whoever wants the first job to end would miss it while running a slower one. So it does that only
+ * when many like it already sleep, as in a recursion, which must not cost a thread for each job. */
+static bool may_run_members(const struct wait *wait, enum goal goal)
+{
+    const size_t many = load_relaxed(wait->sched->pool->workers) + SPARE_COLLECTORS;
+    return wait_may_run_jobs(wait) && (goal != GOAL_NEXT || wait->sched->collectors >= many);
+}
+
 static int await(weir_group *group, weir_ns timeout, enum goal goal, weir_job **next)
 {
     int rc = timeout < 0 ? -EINVAL : check(group);
@@ -137,11 +147,14 @@ static int await(weir_group *group, weir_ns timeout, enum goal goal, weir_job **
     group->users++;
     group->inside += ties_up;
     while (rc == 0 && group->members.first && !(goal == GOAL_NEXT && group->collected.first)) {
-        weir_job *job = ties_up ? try_members(group, wait_may_run_jobs(&wait)) : NULL;
-        if (job)
+        weir_job *job = ties_up ? try_members(group, may_run_members(&wait, goal)) : NULL;
+        if (job) {
             wait_run_job(&wait, job);
-        else
-            rc = wait_sleep(&wait, &group->waiters, NULL);
+            continue;
+        }
+        sched->collectors += ties_up && goal == GOAL_NEXT;
+        rc = wait_sleep(&wait, &group->waiters, NULL);
+        sched->collectors -= ties_up && goal == GOAL_NEXT;
     }
     group->inside -= ties_up;
     if (rc == 0)

@@ -194,8 +194,9 @@ struct sched {
     OWN_CACHE_LINE pthread_mutex_t lock;
     long live;
     size_t parked, detached;
-    bool holding; /* the pool, on behalf of every parked job */
-    bool swept;   /* the cancel has reached the parked jobs */
+    size_t collectors; /* threads inside that sleep in weir_group_next */
+    bool holding;      /* the pool, on behalf of every parked job */
+    bool swept;        /* the cancel has reached the parked jobs */
     struct list loose, groups, paused;
     struct list job_waiters, producers;
     struct timers timers;
