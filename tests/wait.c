@@ -356,6 +356,25 @@ START_TEST(collecting_recursively_needs_few_spares)
     expect_ok(weir_pool_destroy(pool));
 }
 
+static int wait_for_own_chain(weir_job *self, void *unused)
+{
+    (void)unused;
+    weir_job *next = start_with(pool, count_job, &counter, .after = self);
+    weir_job *last = start_with(pool, count_job, &counter, .after = next);
+    expect_eq(weir_job_wait(last, WEIR_FOREVER), -EDEADLK);
+    weir_job_release(next);
+    weir_job_release(last);
+    return 0;
+}
+
+START_TEST(waiting_for_a_distant_dependant_is_refused)
+{
+    pool = pool_with(.workers = 1);
+    finish(make_job(pool, wait_for_own_chain, NULL, NULL));
+    expect_ok(weir_pool_destroy(pool));
+    expect_eq(counter, 2);
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "wait");
@@ -373,4 +392,5 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, a_backlog_of_waiters_does_not_get_a_thread_each, 0, WAYS);
     tcase_add_test(tests, the_first_to_end_is_not_held_up_by_a_slow_one);
     tcase_add_test(tests, collecting_recursively_needs_few_spares);
+    tcase_add_test(tests, waiting_for_a_distant_dependant_is_refused);
 }

@@ -140,16 +140,34 @@ void wait_finish(struct wait *wait)
 
 /* ---- Waiting for one job ---- */
 
+/* Under the lock. Whether `job` is `earlier`, or follows it through `after`. */
+static bool depends_on(const weir_job *job, const weir_job *earlier)
+{
+    while (job != earlier && earlier->dependants.first && job->place == PLACE_AFTER)
+        job = job->after;
+    return job == earlier;
+}
+
+/* Under the lock. Walks from both, so that it costs their distance and not the group's length. */
+static bool is_behind(const struct link *member, const struct link *other)
+{
+    for (const struct link *a = member, *b = other;; a = a->next, b = b->next) {
+        if (!a || b == member)
+            return true;
+        if (!b || a == other)
+            return false;
+    }
+}
+
 /* Under the lock. A later job of an ordered group cannot end before the waiter does. */
 static bool would_deadlock(const struct seat *seat, const weir_job *job)
 {
     for (const struct frame *frame = seat->annex->frame; frame; frame = frame->outer) {
-        if (frame->job == job || (job->place == PLACE_AFTER && job->after == frame->job))
+        if (depends_on(job, frame->job))
             return true;
-        if (job->group && job->group == frame->job->group && job->group->opts.ordered)
-            for (const struct link *it = &frame->job->member; it; it = it->next)
-                if (it == &job->member)
-                    return true;
+        if (job->group && job->group == frame->job->group && job->group->opts.ordered &&
+            is_behind(&job->member, &frame->job->member))
+            return true;
     }
     return false;
 }
