@@ -375,6 +375,25 @@ START_TEST(waiting_for_a_distant_dependant_is_refused)
     expect_eq(counter, 2);
 }
 
+static int fan_out_timed(weir_job *self, void *depth)
+{
+    weir_group *own = make_group(pool, NULL);
+    for (int i = 0; depth && i < 4; i++)
+        weir_job_release(start_with(pool, fan_out_timed, (void *)((long)depth - 1), .group = own));
+    expect_ok(weir_group_wait(own, WEIR_SEC(600)));
+    expect_ok(weir_group_destroy(own));
+    return count_job(self, &counter);
+}
+
+START_TEST(timed_group_waits_recurse_depth_first)
+{
+    pool = pool_with(.workers = 1, .stack_size = 1 << 20);
+    finish(make_job(pool, fan_out_timed, (void *)(instrumented ? 3L : 6L), NULL));
+    expect_eq(counter, instrumented ? 85 : 5461);
+    ck_assert_uint_lt(stats_of(pool).threads, 1000); /* 1,365 of the jobs wait */
+    expect_ok(weir_pool_destroy(pool));
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "wait");
@@ -393,4 +412,5 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, the_first_to_end_is_not_held_up_by_a_slow_one);
     tcase_add_test(tests, collecting_recursively_needs_few_spares);
     tcase_add_test(tests, waiting_for_a_distant_dependant_is_refused);
+    tcase_add_test(tests, timed_group_waits_recurse_depth_first);
 }

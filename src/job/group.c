@@ -66,6 +66,22 @@ void group_note_final(weir_job *job)
         group_cancel(group, group->opts.let_finish);
 }
 
+/* Claims a member for a waiter inside to run, and hastens those that it cannot run. A job has a
+ * ticket only once, so each member needs trying only once. Hastening one at a time, where any order
+ * will do, keeps a recursion depth first. */
+static weir_job *try_members(weir_group *group, bool may_run)
+{
+    while (group->untried) {
+        weir_job *job = member_of(group->untried);
+        group->untried = group->untried->next;
+        if (may_run && job_claim(job))
+            return job;
+        if (job_hasten(job) && !may_run && !group->opts.collect)
+            break;
+    }
+    return NULL;
+}
+
 void group_remove(weir_job *job)
 {
     weir_group *group = job->group;
@@ -81,6 +97,8 @@ void group_remove(weir_job *job)
     }
     if (group->opts.collect || !group->members.first)
         waiters_wake(&group->waiters, NULL);
+    else if (group->inside > 0 && group->waiters.first)
+        try_members(group, false);
 }
 
 /* ---- Waiting ---- */
@@ -91,20 +109,6 @@ static bool is_inside(const weir_group *group, const struct seat *seat)
         if (frame->job->group == group)
             return true;
     return false;
-}
-
-/* Claims a member for the waiter to run, and hastens those that it cannot run. A job has a ticket
- * only once, so each member needs trying only once. */
-static weir_job *try_members(weir_group *group, bool may_run)
-{
-    while (group->untried) {
-        weir_job *job = member_of(group->untried);
-        group->untried = group->untried->next;
-        if (may_run && job_claim(job))
-            return job;
-        job_hasten(job);
-    }
-    return NULL;
 }
 
 static int take_collected(weir_group *group, weir_job **job)

@@ -50,7 +50,6 @@ void census_end(struct sched *sched, weir_state state);
 
 /* run.c */
 void job_post(weir_job *job);
-void job_hasten(weir_job *job);
 
 /* park.c */
 void sched_unlock(struct sched *sched);
@@ -94,6 +93,7 @@ struct wait {
 void waiters_wake(const struct list *waiters, const weir_job *job);
 void waiter_sleep(struct sched *sched, struct list *waiters, const weir_job *job, weir_ns deadline);
 bool wait_may_run_jobs(const struct wait *wait);
+bool job_hasten(weir_job *job); /* true if it took a job out of the ring or a deque */
 void wait_run_job(struct wait *wait, weir_job *job); /* that it has claimed; unlocks meanwhile */
 int wait_sleep(struct wait *wait, struct list *waiters, const weir_job *job);
 void wait_finish(struct wait *wait);

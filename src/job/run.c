@@ -102,12 +102,3 @@ void job_post(weir_job *job)
 {
     pool_post(job->sched->pool, &job->ready, run_ready, job->urgent || frees_a_thread(job));
 }
-
-/* Puts the job, and those that it comes after, ahead of queued work. */
-void job_hasten(weir_job *job)
-{
-    while (!(job_mark(job, JOB_NEEDED) & JOB_NEEDED) && job->place == PLACE_AFTER)
-        job = job->after;
-    if (job_claim(job))
-        job_post(job);
-}

@@ -88,12 +88,31 @@ bool wait_may_run_jobs(const struct wait *wait)
            (uintptr_t)__builtin_frame_address(0) > wait->seat->stack_floor;
 }
 
-static void run_claimed(weir_job *job, struct seat *seat)
+static void retract_ticket(weir_job *job, struct seat *seat)
 {
     /* The ticket's reference is never the last: the job has not ended. */
     if (deque_retract(&seat->deque, job->position, (struct task){job_run_ticket, job}))
         atomic_fetch_sub(&job->word, JOB_REF);
+}
+
+static void run_claimed(weir_job *job, struct seat *seat)
+{
+    retract_ticket(job, seat);
     job_run(job, seat);
+}
+
+/* Puts the job, and those that it comes after, ahead of queued work. */
+bool job_hasten(weir_job *job)
+{
+    while (!(job_mark(job, JOB_NEEDED) & JOB_NEEDED) && job->place == PLACE_AFTER)
+        job = job->after;
+    if (!job_claim(job))
+        return false;
+    struct seat *seat = pool_seat(job->sched->pool);
+    if (seat)
+        retract_ticket(job, seat);
+    job_post(job);
+    return true;
 }
 
 void wait_run_job(struct wait *wait, weir_job *job)
