@@ -362,6 +362,21 @@ START_TEST(parked_polls_hold_no_worker)
     expect_eq(weir_pool_destroy(pool), 100);
 }
 
+static int poll_until_counted(weir_job *self, void *unused)
+{
+    (void)unused;
+    return counter ? 0 : weir_again(self, 0);
+}
+
+START_TEST(an_urgent_poll_does_not_starve_the_queue)
+{
+    pool = pool_with(.workers = 1);
+    weir_job *job = start_with(pool, poll_until_counted, NULL, .urgent = true);
+    expect_ok(weir_submit(pool, count_task, &counter));
+    finish(job);
+    expect_ok(weir_pool_destroy(pool));
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "job");
@@ -380,4 +395,5 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, cancelling_works_on_a_paused_pool_and_spares_tasks);
     tcase_add_test(tests, cancelled_timers_are_freed_at_once);
     tcase_add_test(tests, parked_polls_hold_no_worker);
+    tcase_add_test(tests, an_urgent_poll_does_not_starve_the_queue);
 }

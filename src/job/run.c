@@ -100,5 +100,8 @@ static bool frees_a_thread(const weir_job *job)
 
 void job_post(weir_job *job)
 {
-    pool_post(job->sched->pool, &job->ready, run_ready, job->urgent || frees_a_thread(job));
+    /* weir_again with no delay gives way, even if the job is urgent. */
+    const bool gives_way = job->step == STEP_LATER && job->due == 0;
+    const bool first = (job->urgent && !gives_way) || frees_a_thread(job);
+    pool_post(job->sched->pool, &job->ready, run_ready, first);
 }
