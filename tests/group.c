@@ -245,6 +245,29 @@ START_TEST(bad_group_arguments_are_refused)
     tear_down(0);
 }
 
+static void hold_launch(weir_job *job, const weir_launch *launch, void *unused)
+{
+    (void)job, (void)launch, (void)unused;
+    barrier_task(&barrier);
+}
+
+START_TEST(a_spawn_that_is_put_off_does_not_outlast_a_halt)
+{
+    weir_job *job;
+    pool = pool_with(.workers = 2);
+    group = group_with(pool, .max_failures = 1, .let_finish = true);
+    barrier_init(&barrier);
+    expect_ok(weir_spawn(pool, WEIR_COMMAND(.argv = WEIR_ARGV("true"), .on_launch = hold_launch),
+                         WEIR_JOB_OPTS(.group = group), &job));
+    barrier_await(&barrier, 1);
+    finish(start_with(pool, fail_job, NULL, .group = group));
+    expect_ok(weir_pool_signal(pool, SIGSTOP)); /* there is no child yet; this holds the spawn */
+    barrier_open(&barrier, 1);
+    const weir_result result = finish(job);
+    expect(result.state == WEIR_CANCELLED && result.attempts == 0);
+    tear_down(2);
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "group");
@@ -258,4 +281,5 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, the_descriptor_is_readable_exactly_while_there_is_a_job);
     tcase_add_test(tests, ordered_delivery_holds_no_worker);
     tcase_add_test(tests, bad_group_arguments_are_refused);
+    tcase_add_test(tests, a_spawn_that_is_put_off_does_not_outlast_a_halt);
 }

@@ -149,6 +149,8 @@ static void put_back(weir_job *job, bool shortage)
         job->step = STEP_BETWEEN;
         job->deadline = WEIR_FOREVER;
         job->result.attempts--;
+        if (job->group && job->group->cancelled) /* let_finish spared it as already running */
+            job_mark(job, JOB_CANCEL);
     }
     job->result.error = 0;
     job->result.cause = WEIR_CAUSE_NONE;
