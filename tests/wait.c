@@ -390,7 +390,7 @@ START_TEST(timed_group_waits_recurse_depth_first)
     pool = pool_with(.workers = 1, .stack_size = 1 << 20);
     finish(make_job(pool, fan_out_timed, (void *)(instrumented ? 3L : 6L), NULL));
     expect_eq(counter, instrumented ? 85 : 5461);
-    ck_assert_uint_lt(stats_of(pool).threads, 1000); /* 1,365 of the jobs wait */
+    ck_assert_uint_lt(stats_of(pool).threads, 300); /* 1,365 of the jobs wait */
     expect_ok(weir_pool_destroy(pool));
 }
 

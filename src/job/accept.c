@@ -93,7 +93,7 @@ static void await_room(struct sched *sched, bool ring_is_full)
     }
     atomic_store(&sched->crowded, true);
     if (!census_has_room(sched))
-        waiter_sleep(sched, &sched->producers, NULL, WEIR_FOREVER);
+        waiter_sleep(sched, &sched->producers, &(struct waiter){.job = NULL}, WEIR_FOREVER);
     atomic_store(&sched->crowded, sched->producers.first != NULL);
 }
 

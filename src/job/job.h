@@ -214,6 +214,7 @@ struct waiter {
     struct link link;
     pthread_cond_t wake;
     const weir_job *job; /* in sched->job_waiters */
+    struct wait *wait;   /* if set, whoever wakes the thread also tells the pool */
 };
 
 static inline weir_job *job_of(struct link *link)

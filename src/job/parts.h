@@ -91,7 +91,7 @@ struct wait {
     bool blocked;
 };
 void waiters_wake(const struct list *waiters, const weir_job *job);
-void waiter_sleep(struct sched *sched, struct list *waiters, const weir_job *job, weir_ns deadline);
+void waiter_sleep(struct sched *sched, struct list *waiters, struct waiter *self, weir_ns deadline);
 bool wait_may_run_jobs(const struct wait *wait);
 bool job_hasten(weir_job *job); /* true if it took a job out of the ring or a deque */
 void wait_run_job(struct wait *wait, weir_job *job); /* that it has claimed; unlocks meanwhile */

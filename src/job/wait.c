@@ -9,23 +9,40 @@
 
 /* ---- Sleeping: under sched->lock ---- */
 
+static int block(struct wait *wait)
+{
+    const int rc = wait->seat && !wait->blocked ? pool_block(wait->seat) : 0;
+    wait->blocked = wait->seat && rc == 0;
+    return rc;
+}
+
+static void unblock(struct wait *wait)
+{
+    if (wait->blocked)
+        pool_unblock(wait->seat);
+    wait->blocked = false;
+}
+
 void waiters_wake(const struct list *waiters, const weir_job *job)
 {
     list_each (it, waiters) {
         struct waiter *waiter = container_of(it, struct waiter, link);
-        if (waiter->job == job)
-            pthread_cond_signal(&waiter->wake);
+        if (waiter->job != job)
+            continue;
+        /* Until the thread got a CPU, spares would go on starting jobs that sleep in their turn. */
+        if (waiter->wait)
+            unblock(waiter->wait);
+        pthread_cond_signal(&waiter->wake);
     }
 }
 
-void waiter_sleep(struct sched *sched, struct list *waiters, const weir_job *job, weir_ns deadline)
+void waiter_sleep(struct sched *sched, struct list *waiters, struct waiter *self, weir_ns deadline)
 {
-    struct waiter self = {.job = job};
-    os_cond_init(&self.wake);
-    list_append(waiters, &self.link);
-    os_cond_wait(&self.wake, &sched->lock, deadline);
-    list_remove(waiters, &self.link);
-    pthread_cond_destroy(&self.wake);
+    os_cond_init(&self->wake);
+    list_append(waiters, &self->link);
+    os_cond_wait(&self->wake, &sched->lock, deadline);
+    list_remove(waiters, &self->link);
+    pthread_cond_destroy(&self->wake);
 }
 
 /* ---- The steps of a wait: under sched->lock ---- */
@@ -65,20 +82,6 @@ static void lend_slots(const struct seat *seat)
         frame->job->group->gate.used--;
         gate_admit(&frame->job->group->gate);
     }
-}
-
-static int block(struct wait *wait)
-{
-    const int rc = wait->seat && !wait->blocked ? pool_block(wait->seat) : 0;
-    wait->blocked = wait->seat && rc == 0;
-    return rc;
-}
-
-static void unblock(struct wait *wait)
-{
-    if (wait->blocked)
-        pool_unblock(wait->seat);
-    wait->blocked = false;
 }
 
 /* Not in a timed wait, which the job could overrun, nor on a stack that is half used. */
@@ -134,7 +137,8 @@ int wait_sleep(struct wait *wait, struct list *waiters, const weir_job *job)
     lend_slots(wait->seat);
     const int rc = block(wait);
     if (rc == 0)
-        waiter_sleep(wait->sched, waiters, job, wait->deadline);
+        waiter_sleep(wait->sched, waiters, &(struct waiter){.job = job, .wait = wait},
+                     wait->deadline);
     return rc;
 }
 
@@ -149,7 +153,7 @@ void wait_finish(struct wait *wait)
             lend_slots(wait->seat);
         /* If no thread can stand in, going over the limit is better than never going on. */
         while (gate->used >= gate->ceiling && block(wait) == 0)
-            waiter_sleep(wait->sched, &gate->lenders, NULL, WEIR_FOREVER);
+            waiter_sleep(wait->sched, &gate->lenders, &(struct waiter){.job = NULL}, WEIR_FOREVER);
         gate->owed--;
         gate->used++;
         owner->lent = false;
