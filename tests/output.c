@@ -134,6 +134,18 @@ START_TEST(a_daemon_does_not_hold_the_job_and_is_left_alone)
     expect_eq(lifeline_read(&alive), 1);
 }
 
+/* Slower than the writer, so the pipe is never empty. */
+static void dawdle(weir_job *job, const weir_output *output, void *unused)
+{
+    (void)job, (void)output, (void)unused;
+    usleep(2000);
+}
+
+START_TEST(a_daemon_that_never_stops_writing_does_not_hold_the_job)
+{
+    expect_outcome(spawn(SH("setsid timeout 100 yes &"), .on_output = dawdle), "succeeded");
+}
+
 static void add(TCase *tests)
 {
     tcase_add_test(tests, a_megabyte_moves_on_each_stream);
@@ -145,6 +157,7 @@ static void add(TCase *tests)
     tcase_add_test(tests, a_slow_callback_stalls_only_its_own_child);
     tcase_add_test(tests, a_helper_in_the_session_may_finish_writing);
     tcase_add_loop_test(tests, a_daemon_does_not_hold_the_job_and_is_left_alone, 0, 2);
+    tcase_add_test(tests, a_daemon_that_never_stops_writing_does_not_hold_the_job);
 }
 
 void add_tests(Suite *suite)

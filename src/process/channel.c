@@ -184,6 +184,7 @@ static void pump(void *entry)
 static void start_pump(struct child *child)
 {
     child->pumping = true;
+    child->last_call = child->stop == STOP_OVER; /* a busy pipe gets here before any chore does */
     pool_post(child->owner->sched->pool, &child->pump, pump, false);
 }
 
@@ -206,7 +207,6 @@ void channels_cut_off(struct child *child)
 {
     if (child->pumping || !channels_have_output(child))
         return;
-    child->last_call = true;
     if (child->cmd->on_output)
         start_pump(child);
     else
