@@ -11,6 +11,8 @@ void add_on_both_paths(Suite *suite, void (*add)(TCase *tests));
 void replace_pool(const weir_pool_opts *opts);
 
 #define SH(script) .argv = WEIR_ARGV("sh", "-c", script)
+/* `relay N COMMAND` runs COMMAND after N processes have each started the next and exited. */
+#define RELAY "relay() { if [ $1 = 0 ]; then $2; else relay $(($1 - 1)) \"$2\" & fi; }; "
 #define spawn(...) spawn_with(WEIR_COMMAND(__VA_ARGS__), NULL)
 weir_job *spawn_with(const weir_command *cmd, const weir_job_opts *opts);
 void expect_output(weir_job *job, const char *text);  /* and success; releases the job */

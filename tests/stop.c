@@ -17,6 +17,7 @@ static const char *const trees[] = {
     "(timeout 60 " DEAF_SLEEPER " &); exec sleep 60",
     "trap 'exit 0' TERM; " SLEEPER " & wait",
     "echo 1; kill -STOP $$",
+    RELAY "(trap '' TERM; echo 1; relay 400 'sleep 60') & exec sleep 60",
 };
 
 START_TEST(a_cancel_leaves_no_survivor)

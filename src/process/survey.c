@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+enum { MOST_LISTINGS = 8 };
+
 /* Field numbers of proc_pid_stat(5). */
 enum { PARENT = 4, GROUP = 5, SESSION = 6, THREADS = 20, START_TIME = 22 };
 
@@ -44,28 +46,6 @@ static bool is_our_namespace(int proc)
            strtol(self, NULL, 10) == getpid();
 }
 
-static bool read_entries(struct survey *survey, DIR *proc)
-{
-    size_t capacity = 0;
-    for (const struct dirent *name; (name = readdir(proc));) {
-        const pid_t pid = (pid_t)strtol(name->d_name, NULL, 10);
-        if (pid <= 1)
-            continue;
-        if (survey->count == capacity) {
-            capacity = capacity ? capacity * 2 : 256;
-            struct survey_entry *more = reallocarray(survey->entries, capacity, sizeof *more);
-            if (!more)
-                return false;
-            survey->entries = more;
-        }
-        const int rc = read_entry(dirfd(proc), pid, &survey->entries[survey->count]);
-        if (rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM)
-            return false;
-        survey->count += rc == 0;
-    }
-    return true;
-}
-
 static int by_pid(const void *a, const void *b)
 {
     return ((const struct survey_entry *)a)->pid - ((const struct survey_entry *)b)->pid;
@@ -77,16 +57,49 @@ struct survey_entry *survey_find(const struct survey *survey, pid_t pid)
     return survey->count ? bsearch(&key, survey->entries, survey->count, sizeof key, by_pid) : NULL;
 }
 
+/* Adds the processes that `survey` lacks. One that has died since it was listed may have left a
+ * child that the listing missed, and then the survey is not settled. */
+static void read_new_entries(struct survey *survey, DIR *proc)
+{
+    size_t count = survey->count, capacity = count;
+    bool all_alive = true;
+    rewinddir(proc);
+    for (const struct dirent *name; survey->complete && (name = readdir(proc));) {
+        const pid_t pid = (pid_t)strtol(name->d_name, NULL, 10);
+        if (pid <= 1 || survey_find(survey, pid))
+            continue;
+        if (count == capacity) {
+            capacity = capacity ? capacity * 2 : 256;
+            struct survey_entry *more = reallocarray(survey->entries, capacity, sizeof *more);
+            if (!more) {
+                survey->complete = false;
+                break;
+            }
+            survey->entries = more;
+        }
+        const int rc = read_entry(dirfd(proc), pid, &survey->entries[count]);
+        if (rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM)
+            survey->complete = false;
+        if (rc == -ENOENT || rc == -ESRCH || (rc == 0 && !survey->entries[count].alive))
+            all_alive = false;
+        count += rc == 0;
+    }
+    survey->count = count;
+    survey->settled = survey->complete && all_alive;
+    if (count > 0)
+        qsort(survey->entries, count, sizeof *survey->entries, by_pid);
+}
+
 void survey_take(struct survey *survey)
 {
     *survey = (struct survey){0};
     DIR *proc = opendir("/proc");
     if (!proc)
         return;
-    survey->complete = is_our_namespace(dirfd(proc)) && read_entries(survey, proc);
+    survey->complete = is_our_namespace(dirfd(proc));
+    for (int i = 0; i < MOST_LISTINGS && survey->complete && !survey->settled; i++)
+        read_new_entries(survey, proc);
     closedir(proc);
-    if (survey->count > 0)
-        qsort(survey->entries, survey->count, sizeof *survey->entries, by_pid);
     for (size_t i = 0; i < survey->count; i++) {
         struct survey_entry *entry = &survey->entries[i];
         struct survey_entry *parent = survey_find(survey, entry->parent);

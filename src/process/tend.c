@@ -49,7 +49,7 @@ static void enter_stage(struct child *child, struct survey *survey, enum stop_st
 static void advance_stop(struct child *child, struct survey *survey)
 {
     const bool grace_is_over = clock_passed(clock_add(child->stop_since, child->cmd->grace_ns));
-    const bool unsure = !survey->complete && child->stop != STOP_KILLED;
+    const bool unsure = !survey->settled && child->stop != STOP_KILLED;
     const int interrupt = load_relaxed(child->owner->sched->stop_signal);
 
     if (tree_signal(&child->tree, survey, 0) == 0 && child->exited_at && !unsure) {

@@ -4,15 +4,16 @@
  * of its group and session, from being given to anyone else. */
 #include "process/tree.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static bool send_signal(pid_t pid, bool whole_group, int sig)
+static int send_signal(pid_t pid, bool whole_group, int sig)
 {
     if (pid <= 1 || pid == getpid() || (whole_group && pid == getpgrp()))
-        return false;
-    return kill(whole_group ? -pid : pid, sig) == 0;
+        return -EPERM;
+    return kill(whole_group ? -pid : pid, sig) == 0 ? 0 : -errno;
 }
 
 /* A session keeps its number while it has members. So if the leader was reaped and a process has
@@ -76,12 +77,13 @@ size_t tree_signal(struct tree *tree, struct survey *survey, int sig)
         remember(tree, &marks);
 
     /* Signalling the group also reaches processes born since the survey. */
-    const bool sent = !tree->reaped && send_signal(tree->leader, tree->own_session, sig);
+    const bool sent = !tree->reaped && send_signal(tree->leader, tree->own_session, sig) == 0;
     size_t alive = 0;
     for (struct survey_entry *entry = marks.first; entry; entry = entry->next_marked) {
         const bool reached =
             sent && (tree->own_session ? entry->group : entry->pid) == tree->leader;
-        alive += entry->alive && send_signal(entry->pid, false, reached ? 0 : sig);
+        /* One that has gone since the survey still counts: it may have left a child. */
+        alive += entry->alive && send_signal(entry->pid, false, reached ? 0 : sig) != -EPERM;
         entry->marked = false;
     }
     return alive;
@@ -93,7 +95,7 @@ bool tree_session_lives(const struct tree *tree, const struct survey *survey)
         for (size_t i = 0; i < survey->count; i++)
             if (survey->entries[i].session == tree->leader && survey->entries[i].alive)
                 return true;
-    return !survey->complete;
+    return !survey->settled;
 }
 
 void tree_forget(struct tree *tree)

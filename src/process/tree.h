@@ -19,6 +19,7 @@ struct survey {
     struct survey_entry *entries; /* by pid */
     size_t count;
     bool complete;
+    bool settled; /* complete, and nobody can have been missed by forking and exiting meanwhile */
 };
 
 void survey_take(struct survey *survey);
@@ -39,7 +40,7 @@ struct tree {
     size_t known_count;
 };
 
-/* Sends `sig`, unless it is 0. Returns how many live members it could signal. */
+/* Sends `sig`, unless it is 0. Returns how many of the survey's live members are ours to signal. */
 size_t tree_signal(struct tree *tree, struct survey *survey, int sig);
 bool tree_session_lives(const struct tree *tree, const struct survey *survey);
 void tree_forget(struct tree *tree);
