@@ -151,6 +151,14 @@ START_TEST(helpers_that_come_and_go_are_waited_for)
     expect_output(spawn(SH(RELAY "relay 400 'echo last'"), .capture = true), "last\n");
 }
 
+START_TEST(a_helper_gets_all_of_the_input)
+{
+    /* The helper reads only once the child has exited, which closes the FIFO. */
+    expect_output(spawn(SH("mkfifo gone; exec 3<&0; (cat gone; wc -c <&3) & exec 4>gone"),
+                        .input = input, .input_len = sizeof input, .capture = true),
+                  "1048576\n");
+}
+
 static void add(TCase *tests)
 {
     tcase_add_test(tests, a_megabyte_moves_on_each_stream);
@@ -162,6 +170,7 @@ static void add(TCase *tests)
     tcase_add_test(tests, a_slow_callback_stalls_only_its_own_child);
     tcase_add_test(tests, a_helper_in_the_session_may_finish_writing);
     tcase_add_loop_test(tests, a_daemon_does_not_hold_the_job_and_is_left_alone, 0, 2);
+    tcase_add_test(tests, a_helper_gets_all_of_the_input);
     tcase_add_test(tests, helpers_that_come_and_go_are_waited_for);
     tcase_add_test(tests, a_daemon_that_never_stops_writing_does_not_hold_the_job);
 }

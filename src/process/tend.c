@@ -20,10 +20,10 @@ static weir_ns next_look(weir_ns since, weir_ns longest)
     return now + (gap < WEIR_MS(1) ? WEIR_MS(1) : gap < longest ? gap : longest);
 }
 
+/* The input stays open, because a helper may still be reading it. */
 void tend_note_exit(struct child *child)
 {
     channel_close(&child->channels[CHANNEL_EXIT]);
-    channel_close(&child->channels[CHANNEL_IN]);
     if (!child->exited_at)
         child->exited_at = clock_now();
 }
