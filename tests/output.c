@@ -159,6 +159,18 @@ START_TEST(a_helper_gets_all_of_the_input)
                   "1048576\n");
 }
 
+/* Without a session of its own, the helper cannot be traced once the child has exited. */
+START_TEST(output_cut_off_by_a_timeout_is_not_success)
+{
+    struct lifeline hold = lifeline_open();
+    expect_outcome(
+        spawn_with(WEIR_COMMAND(SH("exec 3<&0; cat <&3 &"), .stdin_fd = hold.ours, .capture = true,
+                                .share_terminal = true, .on_output = _i ? hear : NULL),
+                   WEIR_JOB_OPTS(.timeout_ns = WEIR_MS(100))),
+        "timed out");
+    close(hold.theirs);
+}
+
 static void add(TCase *tests)
 {
     tcase_add_test(tests, a_megabyte_moves_on_each_stream);
@@ -170,6 +182,7 @@ static void add(TCase *tests)
     tcase_add_test(tests, a_slow_callback_stalls_only_its_own_child);
     tcase_add_test(tests, a_helper_in_the_session_may_finish_writing);
     tcase_add_loop_test(tests, a_daemon_does_not_hold_the_job_and_is_left_alone, 0, 2);
+    tcase_add_loop_test(tests, output_cut_off_by_a_timeout_is_not_success, 0, 2);
     tcase_add_test(tests, a_helper_gets_all_of_the_input);
     tcase_add_test(tests, helpers_that_come_and_go_are_waited_for);
     tcase_add_test(tests, a_daemon_that_never_stops_writing_does_not_hold_the_job);

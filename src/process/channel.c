@@ -125,11 +125,20 @@ static size_t read_some(struct channel *output, size_t most)
     return total;
 }
 
+static bool has_writer(const struct channel *output)
+{
+    struct pollfd pipe_end = {output->fd, 0, 0};
+    return output->fd >= 0 && poll(&pipe_end, 1, 0) == 0;
+}
+
 /* Only what is there now: whoever still holds the pipe may write for ever. */
 static void read_last(struct child *child)
 {
     for (enum channel_id id = CHANNEL_OUT; id <= CHANNEL_ERR; id++) {
         struct channel *output = &child->channels[id];
+        /* Without a session to go by, the writer may be a helper rather than a daemon. */
+        if (!child->tree.own_session && has_writer(output))
+            child->output_error = ECANCELED;
         int waiting = 0;
         if (output->fd >= 0 && ioctl(output->fd, FIONREAD, &waiting) == 0)
             read_some(output, (size_t)waiting);
