@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -284,6 +285,31 @@ START_TEST(a_shortage_of_pids_fails_no_job)
     run_many(40);
 }
 
+/* Under strace or a debugger, the pidfd fires before the tracer has passed the status on. */
+START_TEST(a_traced_child_keeps_its_status)
+{
+    struct lifeline input = lifeline_open(), said = lifeline_open(), hold = lifeline_open();
+    weir_job *job =
+        spawn(SH("echo $$; read line; exit 3"), .stdin_fd = input.ours, .stdout_fd = said.theirs);
+    const long pid = lifeline_read(&said);
+    const pid_t tracer = fork();
+    if (tracer == 0) {
+        char byte;
+        close(hold.theirs);
+        const bool allowed = ptrace(PTRACE_SEIZE, (pid_t)pid, NULL, NULL) == 0;
+        _exit(write(said.theirs, allowed ? "1\n" : "0\n", 2) < 0 || read(hold.ours, &byte, 1) < 0);
+    }
+    const bool traced = lifeline_read(&said);
+    expect_eq(write(input.theirs, "\n", 1), 1);
+    if (traced) {
+        eventually(process_state(pid) == 'Z');
+        expect_eq(weir_job_wait(job, WEIR_MS(50)), -ETIMEDOUT);
+    }
+    close(hold.theirs);
+    expect_outcome(job, "exit 3");
+    expect_eq(waitpid(tracer, NULL, 0), tracer);
+}
+
 static void add(TCase *tests)
 {
     tcase_add_test(tests, outcomes_are_told_apart);
@@ -306,6 +332,7 @@ static void add(TCase *tests)
         return;
     tcase_add_test(tests, only_a_child_that_shares_the_terminal_can_open_it);
     tcase_add_test(tests, results_carry_time_and_memory);
+    tcase_add_test(tests, a_traced_child_keeps_its_status);
     tcase_add_test(tests, a_job_that_can_never_start_fails);
     if (getuid() == 0)
         tcase_add_test(tests, a_shortage_of_pids_fails_no_job);

@@ -10,15 +10,18 @@ static weir_ns timeval_ns(struct timeval time)
     return WEIR_SEC(time.tv_sec) + MICROSECONDS(time.tv_usec);
 }
 
-static void reap(const struct child *child, weir_result *result)
+static bool reap(const struct child *child, weir_result *result)
 {
     int status;
     struct rusage usage;
+    const pid_t pid = child->tree.reaped ? -1 : wait4(child->tree.leader, &status, WNOHANG, &usage);
+    if (pid == 0)
+        return false;
     result->wall_ns = child->exited_at - child->started_at;
-    if (child->tree.reaped || wait4(child->tree.leader, &status, WNOHANG, &usage) <= 0) {
+    if (pid < 0) {
         result->error = ECHILD;
         result->cause = WEIR_CAUSE_STATUS;
-        return;
+        return true;
     }
     if (WIFEXITED(status))
         result->code = WEXITSTATUS(status);
@@ -29,6 +32,7 @@ static void reap(const struct child *child, weir_result *result)
      * counters are approximate, hence the margin. */
     if (usage.ru_maxrss > child->host_peak_kib + 1024)
         result->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
+    return true;
 }
 
 static void hand_over(struct channel *output, char **owner, const char **text, size_t *len)
@@ -51,12 +55,13 @@ static enum job_verdict judge(const struct child *child, const weir_result *resu
     return result->code == child->cmd->again_code ? VERDICT_AGAIN : VERDICT_FAILURE;
 }
 
-void outcome_settle(struct child *child)
+bool outcome_settle(struct child *child)
 {
     weir_job *job = child->job;
     weir_result *result = &job->result;
     char **captured = job->body->captured;
-    reap(child, result);
+    if (!reap(child, result))
+        return false;
     if (child->output_error && !result->error) {
         result->error = child->output_error;
         result->cause = WEIR_CAUSE_OUTPUT;
@@ -66,4 +71,5 @@ void outcome_settle(struct child *child)
     const enum job_verdict verdict = judge(child, result);
     child_free(child); /* first, so that the next job finds its slot and descriptors free */
     job_settle(job, NULL, verdict, job->body->cmd.again_ns);
+    return true;
 }

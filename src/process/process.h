@@ -131,8 +131,9 @@ bool tend(struct child *child, struct survey *survey); /* true: it is over */
 void tend_note_exit(struct child *child);
 bool tend_check_leader(struct child *child); /* whether it has exited; before any signal */
 
-/* outcome.c. Without the lock. Reaps and frees the child, and settles its job. */
-void outcome_settle(struct child *child);
+/* outcome.c. Without the lock. Reaps and frees the child, and settles its job. False, with nothing
+ * done, if the status is not to be had yet. */
+bool outcome_settle(struct child *child);
 
 /* reaper.c */
 int reaper_start(struct processes *owner); /* under the lock */

@@ -8,13 +8,17 @@
 
 enum { EVENTS = 64 };
 
-void reaper_adopt(struct child *child)
+static void enlist(struct child *child)
 {
     struct processes *owner = child->owner;
     list_append(&owner->children, &child->link);
     owner->child_count++;
     child->job->body->child = child;
+}
 
+void reaper_adopt(struct child *child)
+{
+    enlist(child);
     if (child->channels[CHANNEL_IN].fd >= 0)
         channel_feed(&child->channels[CHANNEL_IN]);
     for (enum channel_id id = CHANNEL_IN; id < CHANNEL_COUNT; id++) {
@@ -105,6 +109,17 @@ static void do_survey_chores(struct processes *owner, struct list *over)
     survey_free(&survey);
 }
 
+/* A tracer such as strace sees the exit first, and the pidfd does not wait for it. So poll. */
+static void await_status(struct child *child)
+{
+    os_lock(&child->owner->lock);
+    enlist(child);
+    child->exited_at = 0;
+    child->stop = STOP_OVER;
+    child_poke(child);
+    os_unlock(&child->owner->lock);
+}
+
 static void *reaper_main(void *arg)
 {
     struct processes *owner = arg;
@@ -125,8 +140,11 @@ static void *reaper_main(void *arg)
         stopping = owner->stopping;
         os_unlock(&owner->lock);
 
-        list_each (it, &over)
-            outcome_settle(container_of(it, struct child, link));
+        list_each (it, &over) {
+            struct child *child = container_of(it, struct child, link);
+            if (!outcome_settle(child))
+                await_status(child);
+        }
     }
     return NULL;
 }
