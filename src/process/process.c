@@ -173,6 +173,8 @@ void processes_signal(struct processes *owner, int sig)
     os_lock(&owner->lock);
     list_each (it, &owner->children) {
         struct child *child = container_of(it, struct child, link);
+        if (child->stop == STOP_OVER)
+            continue; /* its tree is gone, and the numbers may be a stranger's by now */
         tend_check_leader(child);
         tree_signal(&child->tree, &survey, stops ? SIGSTOP : sig);
     }

@@ -24,6 +24,7 @@ static weir_ns next_look(weir_ns since, weir_ns longest)
 void tend_note_exit(struct child *child)
 {
     channel_close(&child->channels[CHANNEL_EXIT]);
+    child->tree.exited = true;
     if (!child->exited_at)
         child->exited_at = clock_now();
 }

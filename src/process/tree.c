@@ -24,6 +24,12 @@ static bool owns_session(const struct tree *tree, const struct survey *survey)
            (!tree->reaped || (survey->complete && !survey_find(survey, tree->leader)));
 }
 
+/* With no session to hold it, a dead leader's pid can be reaped and reused between two looks. */
+static bool owns_leader(const struct tree *tree)
+{
+    return !tree->reaped && (tree->own_session || !tree->exited);
+}
+
 struct marks {
     struct survey_entry *first, **end;
     size_t count;
@@ -42,7 +48,7 @@ static void mark(struct marks *marks, struct survey_entry *entry)
 
 static void mark_members(const struct tree *tree, struct survey *survey, struct marks *marks)
 {
-    if (!tree->reaped)
+    if (owns_leader(tree))
         mark(marks, survey_find(survey, tree->leader));
     if (owns_session(tree, survey))
         for (size_t i = 0; i < survey->count; i++)
@@ -77,7 +83,7 @@ size_t tree_signal(struct tree *tree, struct survey *survey, int sig)
         remember(tree, &marks);
 
     /* Signalling the group also reaches processes born since the survey. */
-    const bool sent = !tree->reaped && send_signal(tree->leader, tree->own_session, sig) == 0;
+    const bool sent = owns_leader(tree) && send_signal(tree->leader, tree->own_session, sig) == 0;
     size_t alive = 0;
     for (struct survey_entry *entry = marks.first; entry; entry = entry->next_marked) {
         const bool reached =

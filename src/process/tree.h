@@ -34,6 +34,7 @@ struct tree_member {
 struct tree {
     pid_t leader;
     bool own_session;
+    bool exited;
     bool reaped; /* by someone else, so the pid may no longer be the leader's */
     /* Once its parent has died, a process that left the session can only be remembered. */
     struct tree_member *known;
