@@ -13,11 +13,15 @@
 
 enum { POOR_SURVEYS = 10 };
 
-/* Looks again after a fraction of the time that it has taken so far. */
+/* Looks again after a fraction of the time that it has taken so far. Looks fall on a common grid,
+ * so that any number of children share one wake-up and one survey. */
 static weir_ns next_look(weir_ns since, weir_ns longest)
 {
-    const weir_ns now = clock_now(), gap = (now - since) / 8;
-    return now + (gap < WEIR_MS(1) ? WEIR_MS(1) : gap < longest ? gap : longest);
+    const weir_ns now = clock_now(), wanted = (now - since) / 8;
+    weir_ns gap = WEIR_MS(1);
+    while (gap < wanted && gap < longest)
+        gap *= 2;
+    return now - now % gap + gap;
 }
 
 /* The input stays open, because a helper may still be reading it. */
@@ -79,7 +83,7 @@ static weir_ns next_stop_look(const struct child *child)
     const weir_ns grace_ends = clock_add(child->stop_since, child->cmd->grace_ns);
     if (child->stop == STOP_KILLED)
         return next_look(grace_ends, WEIR_SEC(1));
-    const weir_ns look = next_look(child->stop_since, WEIR_MS(250));
+    const weir_ns look = next_look(child->stop_since, WEIR_MS(256));
     return look < grace_ends ? look : grace_ends;
 }
 
@@ -111,7 +115,7 @@ bool tend(struct child *child, struct survey *survey)
             return remind_at(child, next_stop_look(child));
     }
     if (!child->exited_at)
-        return remind_at(child, polled ? next_look(child->started_at, WEIR_MS(100)) : WEIR_FOREVER);
+        return remind_at(child, polled ? next_look(child->started_at, WEIR_MS(64)) : WEIR_FOREVER);
 
     if (child->stop == STOP_OVER) {
         channels_cut_off(child);
