@@ -85,6 +85,9 @@ START_TEST(programs_are_found_as_the_child_would)
                         .env = WEIR_ARGV("PATH=/nowhere:bin")),
                   "dir\n");
     expect_outcome(spawn(.argv = WEIR_ARGV("true"), .env = WEIR_ARGV("PATH")), "succeeded");
+    write_file("dir/bin/plain", "#!/bin/sh\n", 0644);
+    expect_outcome(spawn(.argv = WEIR_ARGV("plain"), .cwd = "dir", .env = WEIR_ARGV("PATH=bin")),
+                   "could not start: Permission denied");
 }
 
 START_TEST(children_start_with_clean_signals_and_no_terminal)

@@ -27,17 +27,29 @@ int lookup_directory(const char *cwd)
     return cwd ? check(cwd, S_IFDIR, ENOTDIR) : 0;
 }
 
+/* `path` as the host must spell it. NULL if that does not fit in the buffer's PATH_MAX bytes. */
+static const char *from_here(const char *path, const char *cwd, char *buffer)
+{
+    if (!cwd || *path == '/')
+        return path;
+    return snprintf(buffer, PATH_MAX, "%s/%s", cwd, path) < PATH_MAX ? buffer : NULL;
+}
+
+static bool exists(const char *path, const char *cwd)
+{
+    char buffer[PATH_MAX];
+    const char *file = from_here(path, cwd, buffer);
+    return file && access(file, F_OK) == 0;
+}
+
 /* `path` is what the child will use, after it has changed directory. */
 static int try_path(const char *dir, int dir_len, const char *name, const char *cwd, char *path)
 {
-    char from_here[PATH_MAX];
+    char buffer[PATH_MAX];
     if (snprintf(path, PATH_MAX, "%.*s%s%s", dir_len, dir, dir_len ? "/" : "", name) >= PATH_MAX)
         return -ENAMETOOLONG;
-    if (!cwd || *path == '/')
-        return check(path, S_IFREG, EACCES);
-    if (snprintf(from_here, sizeof from_here, "%s/%s", cwd, path) >= PATH_MAX)
-        return -ENAMETOOLONG;
-    return check(from_here, S_IFREG, EACCES);
+    const char *file = from_here(path, cwd, buffer);
+    return file ? check(file, S_IFREG, EACCES) : -ENAMETOOLONG;
 }
 
 int lookup_program(const char *name, const char *search, const char *cwd, char *path)
@@ -50,7 +62,7 @@ int lookup_program(const char *name, const char *search, const char *cwd, char *
         const int rc = try_path(dir, (int)len, name, cwd, path);
         if (rc == 0)
             return 0;
-        if (rc == -EACCES && access(path, F_OK) == 0) /* the file's fault, not the directory's */
+        if (rc == -EACCES && exists(path, cwd)) /* the file's fault, not the directory's */
             outcome = rc;
         dir += len;
         if (*dir == '\0')
