@@ -88,8 +88,10 @@ size_t tree_signal(struct tree *tree, struct survey *survey, int sig)
     for (struct survey_entry *entry = marks.first; entry; entry = entry->next_marked) {
         const bool reached =
             sent && (tree->own_session ? entry->group : entry->pid) == tree->leader;
-        /* One that has gone since the survey still counts: it may have left a child. */
-        alive += entry->alive && send_signal(entry->pid, false, reached ? 0 : sig) != -EPERM;
+        if (entry->alive) {
+            const int rc = send_signal(entry->pid, false, reached ? 0 : sig);
+            alive += rc == 0 || rc == -ESRCH; /* gone since the survey, it may have left a child */
+        }
         entry->marked = false;
     }
     return alive;
