@@ -147,7 +147,8 @@ START_TEST(a_child_costs_no_thread)
         weir_job_release(spawn(.argv = WEIR_ARGV("cat"), .stdin_fd = input.ours));
     eventually(stats_of(pool).processes == count);
     expect_eq(finish(make_job(pool, fail_job, NULL, NULL)).code, 7);
-    expect(status_field("Threads") == threads && stats_of(pool).waiting == 5);
+    /* It may fall, because a joined thread of the last pool is still counted for a moment. */
+    expect(status_field("Threads") <= threads && stats_of(pool).waiting == 5);
     close(input.theirs);
     expect_eq(weir_pool_drain(pool, WEIR_FOREVER), 1);
 }
