@@ -71,9 +71,9 @@ START_TEST(a_tree_is_found_with_no_descriptor_left)
     expect_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){40, 40}));
     while (dup(lifeline.ours) >= 0) {
     }
-    expect_ok(weir_job_cancel(job));
-    expect_eq(finish(job).state, WEIR_CANCELLED);
-    expect(lifeline_is_cut(&lifeline, 0));
+    expect_ok(_i ? weir_pool_signal(pool, SIGKILL) : weir_job_cancel(job));
+    expect_eq(finish(job).state, _i ? WEIR_FAILED : WEIR_CANCELLED);
+    expect(lifeline_is_cut(&lifeline, _i ? 10000 : 0));
     for (int fd = 30; fd < 40; fd++)
         close(fd);
 }
@@ -184,7 +184,7 @@ static void add(TCase *tests)
     tcase_add_test(tests, timeouts_stand_still_while_children_are_stopped);
     tcase_add_test(tests, a_child_that_exits_has_nothing_killed);
     if (!instrumented) { /* the checkers need descriptors, and dislike threads after a fork */
-        tcase_add_test(tests, a_tree_is_found_with_no_descriptor_left);
+        tcase_add_loop_test(tests, a_tree_is_found_with_no_descriptor_left, 0, 2);
         tcase_add_loop_test(tests, children_end_when_the_host_is_killed, 0, 2);
     }
 }

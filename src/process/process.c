@@ -169,8 +169,8 @@ void processes_signal(struct processes *owner, int sig)
 
     struct survey survey;
     sched_freeze(owner->sched, &owner->gate, frozen);
-    survey_take(&survey);
     os_lock(&owner->lock);
+    reaper_survey(owner, &survey);
     list_each (it, &owner->children) {
         struct child *child = container_of(it, struct child, link);
         if (child->stop == STOP_OVER)

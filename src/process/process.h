@@ -138,6 +138,8 @@ bool outcome_settle(struct child *child);
 /* reaper.c */
 int reaper_start(struct processes *owner); /* under the lock */
 void reaper_adopt(struct child *child);    /* under the lock */
+/* Under the lock, which it releases meanwhile. */
+void reaper_survey(struct processes *owner, struct survey *survey);
 void reaper_stop(struct processes *owner);
 
 #endif

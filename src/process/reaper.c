@@ -86,7 +86,8 @@ static weir_ns next_chore(const struct processes *owner)
 static void hold_spare_fds(struct processes *owner)
 {
     for (int i = 0; i < 2; i++)
-        owner->spare_fds[i] = fcntl(load_relaxed(owner->bell), F_DUPFD_CLOEXEC, 3);
+        if (owner->epoll >= 0 && owner->spare_fds[i] < 0)
+            owner->spare_fds[i] = fcntl(load_relaxed(owner->bell), F_DUPFD_CLOEXEC, 3);
 }
 
 static void drop_spare_fds(struct processes *owner)
@@ -95,16 +96,20 @@ static void drop_spare_fds(struct processes *owner)
         os_close(&owner->spare_fds[i]);
 }
 
-/* Under the lock, which it releases meanwhile. A timeout must find the whole tree even when the
- * children have used up every descriptor. */
+/* A signal must find the whole tree even when the children have used up every descriptor. */
+void reaper_survey(struct processes *owner, struct survey *survey)
+{
+    drop_spare_fds(owner);
+    os_unlock(&owner->lock);
+    survey_take(survey);
+    os_lock(&owner->lock);
+    hold_spare_fds(owner);
+}
+
 static void do_survey_chores(struct processes *owner, struct list *over)
 {
     struct survey survey;
-    os_unlock(&owner->lock);
-    drop_spare_fds(owner);
-    survey_take(&survey);
-    hold_spare_fds(owner);
-    os_lock(&owner->lock);
+    reaper_survey(owner, &survey);
     do_chores(owner, &survey, over);
     survey_free(&survey);
 }
