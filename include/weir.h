@@ -71,7 +71,7 @@ typedef struct {
     size_t size;
     size_t workers;   /* threads on duty */
     size_t queued;    /* tasks and jobs that only need a worker */
-    size_t running;   /* threads inside the pool */
+    size_t running;   /* workers that are in a task or a job */
     size_t waiting;   /* jobs that wait for a time, a slot or another job */
     size_t processes; /* live children */
     size_t jobs;      /* unfinished jobs, wherever they are */
@@ -127,6 +127,7 @@ typedef enum {
     WEIR_CAUSE_START,     /* the program or a resource that it needs */
     WEIR_CAUSE_DIRECTORY, /* the working directory */
     WEIR_CAUSE_STATUS,    /* someone else reaped the child */
+    WEIR_CAUSE_INPUT,     /* the input is cut off, and not by the child */
     WEIR_CAUSE_OUTPUT     /* the output is cut off */
 } weir_cause;
 

@@ -187,8 +187,7 @@ int weir_pool_stats(weir_pool *pool, weir_stats *out)
     weir_stats stats = {.size = out->size, .processes = processes_count(pool->processes)};
     pool_stats(pool->pool, &stats);
     sched_stats(pool->sched, &stats);
-    memset(out, 0, stats.size);
-    memcpy(out, &stats, stats.size < sizeof stats ? stats.size : sizeof stats);
+    opts_write(out, &stats);
     return 0;
 }
 

@@ -103,6 +103,9 @@ static void write_cell(const char *text, size_t len, bool first)
     size_t trimmed = len;
     while (trimmed > 0 && isspace((unsigned char)text[trimmed - 1]))
         trimmed--;
+    /* The other separators too: a spreadsheet that splits on one must not find a formula behind it.
+     */
+    const bool is_quoted = strcspn(text, ",;\t\"\r\n") < len || *text == ' ' || trimmed < len;
     struct buffer guarded = {0};
     if (is_formula && !is_number(visible, trimmed - (size_t)(visible - text))) {
         text_append(&guarded, "'");
@@ -111,9 +114,7 @@ static void write_cell(const char *text, size_t len, bool first)
     }
     if (!first)
         putchar_unlocked(',');
-    /* The other separators too: a spreadsheet that splits on one must not find a formula behind it.
-     */
-    if (strcspn(text, ",;\t\"\r\n") < len || *text == ' ' || trimmed < len)
+    if (is_quoted)
         csv_fwrite(stdout, text, len);
     else
         fwrite_unlocked(text, 1, len, stdout);

@@ -17,10 +17,12 @@ struct share *share_open(struct run *run)
     struct share *share = must(calloc(1, sizeof *share));
     share->run = run;
     const struct template_spec *spec = &run->options.command;
-    text_append(&share->command, spec->shell ? "--shell" : "");
+    /* A word with brackets would be quoted, so these cannot be mistaken for the command's. */
+    text_append(&share->command, spec->shell ? "(shell)" : "");
     if (spec->replace) {
-        text_append(&share->command, spec->shell ? " -I " : "-I ");
+        text_append(&share->command, "(-I ");
         text_quote(&share->command, spec->replace);
+        text_append(&share->command, ")");
     }
     for (size_t i = 0; i < spec->word_count; i++) {
         text_append(&share->command, share->command.len ? " " : "");

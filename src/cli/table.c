@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 enum { MOST_TITLE_LINES = 20 };
+static const char separators[] = ",\t;|";
 
 static int fold(char c)
 {
@@ -46,8 +47,17 @@ static size_t width_of(const struct strings *cells)
     return width;
 }
 
+static bool split_by_any(struct table *table, const char *delimiters)
+{
+    for (; *delimiters; delimiters++)
+        if (split(&table->record, *delimiters, &table->cells))
+            return true;
+    return false;
+}
+
 /* Reads lines until no quoted cell is open, and splits them. */
-static enum read_outcome read_record(struct table *table, struct problem *problem)
+static enum read_outcome read_record(struct table *table, const char *delimiters,
+                                     struct problem *problem)
 {
     buffer_clear(&table->record);
     table->record_line = table->lines->number + 1;
@@ -66,8 +76,7 @@ static enum read_outcome read_record(struct table *table, struct problem *proble
         }
         text_add(&table->record, "\n", !first);
         text_add(&table->record, line, len);
-        if ((first || memchr(line, '"', len)) &&
-            split(&table->record, table->delimiter, &table->cells))
+        if ((first || memchr(line, '"', len)) && split_by_any(table, delimiters))
             return READ_ONE;
     }
 }
@@ -147,7 +156,7 @@ bool table_open(struct table *table, struct lines *lines, const struct strings *
         .lines = lines, .delimiter = ',', .header_is_certain = strings_len(wanted) > 0};
     struct guess best = {0, 0};
     for (int tried = 0; tried < MOST_TITLE_LINES;) {
-        const enum read_outcome outcome = read_record(table, problem);
+        const enum read_outcome outcome = read_record(table, separators, problem);
         if (outcome == READ_FAILED)
             return false;
         if (outcome == READ_END)
@@ -156,7 +165,7 @@ bool table_open(struct table *table, struct lines *lines, const struct strings *
         if (text[strspn(text, " \t,;|\"")] == '\0' ||
             (strlen(text) == 5 && strncmp(text, "sep=", 4) == 0))
             continue; /* an empty row, or Excel's note of the separator */
-        for (const char *delimiter = ",\t;|"; *delimiter; delimiter++)
+        for (const char *delimiter = separators; *delimiter; delimiter++)
             consider(table, *delimiter, wanted, &best);
         if (best.found == strings_len(wanted))
             break;
@@ -177,8 +186,10 @@ static bool repeats_header(const struct table *table)
 
 enum read_outcome table_next(struct table *table, struct strings *values, struct problem *problem)
 {
+    const char delimiter[] = {table->delimiter, '\0'};
     enum read_outcome outcome;
-    while ((outcome = read_record(table, problem)) == READ_ONE && width_of(&table->cells) == 0) {
+    while ((outcome = read_record(table, delimiter, problem)) == READ_ONE &&
+           width_of(&table->cells) == 0) {
     }
     if (outcome != READ_ONE)
         return outcome;

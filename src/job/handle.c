@@ -40,8 +40,9 @@ static void describe_error(const weir_result *result, char *text, size_t size)
         snprintf(text, size, "exit status lost: SIGCHLD is ignored, or the host reaped the child");
     else if (result->cause == WEIR_CAUSE_OUTPUT && result->error == EFBIG)
         snprintf(text, size, "output cut off at the capture limit");
-    else if (result->cause == WEIR_CAUSE_OUTPUT)
-        snprintf(text, size, "output cut off: %s", strerror(result->error));
+    else if (result->cause == WEIR_CAUSE_OUTPUT || result->cause == WEIR_CAUSE_INPUT)
+        snprintf(text, size, "%s cut off: %s",
+                 result->cause == WEIR_CAUSE_INPUT ? "input" : "output", strerror(result->error));
     else if (result->cause == WEIR_CAUSE_DIRECTORY)
         snprintf(text, size, "could not start: working directory: %s", strerror(result->error));
     else

@@ -215,6 +215,8 @@ struct waiter {
     pthread_cond_t wake;
     const weir_job *job; /* in sched->job_waiters */
     struct wait *wait;   /* if set, whoever wakes the thread also tells the pool */
+    bool may_run;
+    weir_job *handed; /* its job, for it to run */
 };
 
 static inline weir_job *job_of(struct link *link)

@@ -34,6 +34,7 @@ void census_end_inside(struct sched *sched, struct seat *seat, weir_state state)
 
 /* run.c */
 void job_run(weir_job *job, struct seat *seat);
+void job_resume(weir_job *job, struct seat *seat); /* one that was posted */
 void job_run_ticket(void *arg);
 
 /* settle.c */
@@ -92,6 +93,7 @@ struct wait {
 };
 void waiters_wake(const struct list *waiters, const weir_job *job);
 void waiter_sleep(struct sched *sched, struct list *waiters, struct waiter *self, weir_ns deadline);
+bool waiters_take(weir_job *job); /* true if a waiter will run it */
 bool wait_may_run_jobs(const struct wait *wait);
 bool job_hasten(weir_job *job); /* true if it took a job out of the ring or a deque */
 void wait_run_job(struct wait *wait, weir_job *job); /* that it has claimed; unlocks meanwhile */

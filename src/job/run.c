@@ -77,13 +77,17 @@ void job_run_ticket(void *arg)
     job_unref(job, seat);
 }
 
+void job_resume(weir_job *job, struct seat *seat)
+{
+    if (load_relaxed(job->word) & JOB_FINAL)
+        job_deliver(job, seat);
+    else
+        job_run(job, seat);
+}
+
 static void run_ready(void *entry)
 {
-    weir_job *job = container_of(entry, weir_job, ready);
-    if (load_relaxed(job->word) & JOB_FINAL)
-        job_deliver(job, pool_current_seat);
-    else
-        job_run(job, pool_current_seat);
+    job_resume(container_of(entry, weir_job, ready), pool_current_seat);
 }
 
 /* A spare thread that took queued work first might sleep in that too, and so on, until the whole
@@ -100,6 +104,8 @@ static bool frees_a_thread(const weir_job *job)
 
 void job_post(weir_job *job)
 {
+    if ((load_relaxed(job->word) & JOB_NEEDED) && waiters_take(job))
+        return;
     /* weir_again with no delay gives way, even if the job is urgent. */
     const bool gives_way = job->step == STEP_LATER && job->due == 0;
     const bool first = (job->urgent && !gives_way) || frees_a_thread(job);

@@ -45,6 +45,22 @@ void waiter_sleep(struct sched *sched, struct list *waiters, struct waiter *self
     pthread_cond_destroy(&self->wake);
 }
 
+/* The stand-in may be stuck on a mutex that the waiter holds, so the waiter runs its job itself. */
+bool waiters_take(weir_job *job)
+{
+    list_each (it, &job->sched->job_waiters) {
+        struct waiter *waiter = container_of(it, struct waiter, link);
+        if (waiter->job == job && waiter->may_run) {
+            waiter->may_run = false;
+            waiter->handed = job;
+            unblock(waiter->wait);
+            pthread_cond_signal(&waiter->wake);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* ---- The steps of a wait: under sched->lock ---- */
 
 static bool is_limited(const struct frame *frame)
@@ -136,9 +152,14 @@ int wait_sleep(struct wait *wait, struct list *waiters, const weir_job *job)
         return -ETIMEDOUT;
     lend_slots(wait->seat);
     const int rc = block(wait);
+    struct waiter self = {.job = job, .wait = wait, .may_run = wait_may_run_jobs(wait)};
     if (rc == 0)
-        waiter_sleep(wait->sched, waiters, &(struct waiter){.job = job, .wait = wait},
-                     wait->deadline);
+        waiter_sleep(wait->sched, waiters, &self, wait->deadline);
+    if (self.handed) {
+        sched_unlock(wait->sched);
+        job_resume(self.handed, wait->seat);
+        os_lock(&wait->sched->lock);
+    }
     return rc;
 }
 

@@ -48,7 +48,10 @@ void channel_feed(struct channel *input)
     const ssize_t len = write(input->fd, (const char *)cmd->input + sent, cmd->input_len - sent);
     if (len > 0)
         input->bytes += (uint64_t)len;
-    if (input->bytes == cmd->input_len || (len < 0 && errno != EAGAIN && errno != EINTR))
+    const int error = len < 0 && errno != EAGAIN && errno != EINTR ? errno : 0;
+    if (error && error != EPIPE)
+        input->child->input_error = error;
+    if (input->bytes == cmd->input_len || error)
         channel_close(input);
 }
 

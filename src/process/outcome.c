@@ -62,9 +62,9 @@ bool outcome_settle(struct child *child)
     char **captured = job->body->captured;
     if (!reap(child, result))
         return false;
-    if (child->output_error && !result->error) {
-        result->error = child->output_error;
-        result->cause = WEIR_CAUSE_OUTPUT;
+    if ((child->input_error || child->output_error) && !result->error) {
+        result->error = child->input_error ? child->input_error : child->output_error;
+        result->cause = child->input_error ? WEIR_CAUSE_INPUT : WEIR_CAUSE_OUTPUT;
     }
     hand_over(&child->channels[CHANNEL_OUT], &captured[0], &result->out, &result->out_len);
     hand_over(&child->channels[CHANNEL_ERR], &captured[1], &result->err, &result->err_len);

@@ -40,7 +40,7 @@ struct child {
     int death_pipe[2];
     long host_peak_kib;
     weir_ns started_at, exited_at; /* exited_at is 0 while the leader lives */
-    int output_error;
+    int input_error, output_error;
 
     struct link link;  /* in processes->children */
     struct link chore; /* in processes->chores, if has_chore */

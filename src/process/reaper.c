@@ -26,7 +26,7 @@ void reaper_adopt(struct child *child)
         if (rc < 0)
             channel_close(&child->channels[id]);
         if (rc < 0 && id != CHANNEL_EXIT)
-            child->output_error = -rc;
+            *(id == CHANNEL_IN ? &child->input_error : &child->output_error) = -rc;
     }
     /* A stop that came while we were spawning found no child to poke. */
     if (child->channels[CHANNEL_EXIT].fd < 0 || (job_word(child->job) & JOB_STOP))
