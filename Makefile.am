@@ -129,12 +129,23 @@ endif
 
 # ---- Tests ----
 
+SUITES = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/check-wait \
+	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop
+SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/ledger-api.sh \
+	tests/scripts/command.sh tests/scripts/habits.sh tests/scripts/examples.sh \
+	tests/scripts/terminal.sh
+TEST_EXTENSIONS = .sh
+TESTS =
 if HAVE_CHECK
 check_LTLIBRARIES = tests/libsupport.la
-check_PROGRAMS = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/check-wait \
-	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop
+check_PROGRAMS = $(SUITES) tests/check-ledger tests/check-terminal tests/check-faults
+if BUILD_COMMAND
+check_PROGRAMS += tests/faulty-weir
+TESTS += $(SCRIPT_SUITES)
 endif
-TESTS = $(check_PROGRAMS)
+TESTS += $(SUITES)
+endif
+
 tests_libsupport_la_SOURCES = tests/support.c tests/support.h tests/spawning.c tests/spawning.h
 TEST_LIBS = tests/libsupport.la src/libcore.la $(CHECK_LIBS)
 tests_check_pool_SOURCES = tests/pool.c
@@ -157,3 +168,19 @@ tests_check_output_SOURCES = tests/output.c
 tests_check_output_LDADD = $(TEST_LIBS)
 tests_check_stop_SOURCES = tests/stop.c
 tests_check_stop_LDADD = $(TEST_LIBS)
+tests_check_terminal_SOURCES = tests/terminal.c
+tests_check_terminal_LDADD = $(TEST_LIBS)
+tests_check_ledger_SOURCES = tests/ledger.c
+tests_check_ledger_LDADD = src/libledger.la $(TEST_LIBS)
+
+INJECT = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=aligned_alloc \
+	-Wl,--wrap=madvise,--wrap=pthread_create,--wrap=posix_spawn,--wrap=pipe2,--wrap=eventfd \
+	-Wl,--wrap=epoll_create1,--wrap=epoll_ctl,--wrap=write,--wrap=pwrite64 \
+	-Wl,--wrap=sqlite3_prepare_v2,--wrap=sqlite3_step \
+	-Wl,--wrap=PQexec,--wrap=PQsendQueryPrepared,--wrap=PQpipelineSync,--wrap=PQgetResult
+tests_check_faults_SOURCES = tests/faults.c tests/inject.c tests/inject.h
+tests_check_faults_LDADD = src/libledger.la $(TEST_LIBS)
+tests_check_faults_LDFLAGS = $(INJECT)
+tests_faulty_weir_SOURCES = $(COMMAND_SOURCES) tests/inject.c
+tests_faulty_weir_LDADD = src/libledger.la src/libcore.la $(JANSSON_LIBS) -lcsv
+tests_faulty_weir_LDFLAGS = $(INJECT)

@@ -135,6 +135,33 @@ START_TEST(a_waiter_runs_nothing_unrelated)
     expect_eq(counter, 3 * scaled(500));
 }
 
+static void ignore(weir_job *job, void *unused)
+{
+    (void)job, (void)unused;
+}
+
+static int wait_with_mutex_for_slow_ones(weir_job *self, void *unused)
+{
+    (void)self;
+    weir_job *process;
+    pthread_mutex_lock(&mutex);
+    expect_ok(weir_submit(pool, want_mutex, unused));
+    finish(start_with(pool, count_job, &counter, .delay_ns = WEIR_MS(200)));
+    expect_ok(weir_spawn(pool, WEIR_COMMAND(.argv = WEIR_ARGV("sleep", "0.2")),
+                         WEIR_JOB_OPTS(.done = ignore), &process));
+    finish(process);
+    pthread_mutex_unlock(&mutex);
+    return 0;
+}
+
+START_TEST(a_waiter_does_not_depend_on_its_stand_in)
+{
+    pool = pool_with(.workers = 1);
+    finish(make_job(pool, wait_with_mutex_for_slow_ones, NULL, NULL));
+    expect_ok(weir_pool_destroy(pool));
+    expect_eq(counter, 2);
+}
+
 static int wait_for_parent(weir_job *self, void *parent)
 {
     (void)self;
@@ -405,6 +432,7 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, a_waiter_runs_nothing_unrelated, 1, 3);
     tcase_add_test(tests, waits_that_cannot_end_are_refused);
     tcase_add_test(tests, ranges_may_wait_too);
+    tcase_add_test(tests, a_waiter_does_not_depend_on_its_stand_in);
     tcase_add_loop_test(tests, a_callback_on_a_waiters_stack_may_use_its_slot, 0, 2);
     tcase_add_test(tests, a_waiter_that_does_not_sleep_keeps_its_slot);
     tcase_add_test(tests, limits_hold_through_waits_across_groups);

@@ -1,0 +1,84 @@
+#!/bin/bash
+# Flags borrowed from GNU parallel and xargs, checked against the real tools.
+# shellcheck disable=SC2016,SC1083 # scripts and {placeholders} are meant literally
+# shellcheck source=tests/scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+parallel --version 2>/dev/null | grep -q GNU || exit 77
+export PARALLEL_HOME=$scratch/parallel PARALLEL=--will-cite PARALLEL_SHELL=/bin/sh
+mkdir "$PARALLEL_HOME"
+
+# Both get the same arguments, and the file `input` on stdin.
+agrees_with() {
+    local tool=$1
+    shift
+    touch input
+    "$tool" "$@" <input >theirs
+    [ -s theirs ]
+    weir run "$@" <input | diff - theirs
+}
+
+test_input_flags() {
+    printf '1\n2 2\n3\n' | tee input >numbers
+    agrees_with parallel -k echo
+    agrees_with parallel -k -n2 echo
+    agrees_with parallel -k -n0 echo hello
+    agrees_with parallel -k -a numbers -a numbers echo
+    agrees_with parallel -k -a numbers echo ::: x y
+    agrees_with parallel -k -n2 echo ::: a b ::: 1 2 3
+    agrees_with parallel -k echo ::: a b c :::+ 1 2 ::: x y
+    agrees_with parallel -k echo ::: a b c ::::+ numbers :::: numbers
+    printf 'a\nb\0c\0' >input
+    agrees_with parallel -k -0 echo
+}
+
+test_templates() {
+    agrees_with parallel -k echo {} {.} {/} {//} {/.} {#} ::: a/b.c.d /x.y a/ d.e/f a. plain
+    agrees_with parallel -k -j1 echo {2} {1/.} {-1} {%} {} ::: d/a.c ::: x y
+    agrees_with parallel -k -I @ echo @ {} {.} ::: a.b
+    agrees_with parallel -k --dry-run echo ::: plain 'two words'
+    agrees_with parallel -k --tag seq ::: 1 2 ::: 3
+    agrees_with parallel -k --line-buffer seq ::: 2 3
+    agrees_with parallel -j1 -u seq ::: 2 3
+}
+
+test_xargs_flags() {
+    seq 5 | tee input >numbers
+    agrees_with xargs -P1 -n2 -r echo
+    agrees_with xargs -P1 -a numbers -I % echo before % after%
+    printf 'a b\0c\nd\0' >input
+    agrees_with xargs -P1 -0 -n1 echo
+}
+
+test_retries_count_every_try() {
+    printf '#!/bin/sh\necho >>"$1"; wc -l <"$1"; exit 1\n' >fail
+    chmod +x fail
+    parallel --retries 3 ./fail ::: one >theirs || true
+    gives 1 weir run --retries 3 ./fail ::: two
+    diff out theirs
+    diff one two
+}
+
+test_halt() {
+    printf '#!/bin/sh\necho "$1"; exit "$1"\n' >finish
+    chmod +x finish
+    for when in now,fail=1 soon,fail=2; do
+        parallel -j1 --halt $when ./finish ::: 0 1 0 2 0 >theirs || true
+        gives 1 weir run -j1 --halt $when ./finish ::: 0 1 0 2 0
+        diff out theirs
+    done
+}
+
+test_joblog_and_results() {
+    printf '#!/bin/sh\ncase $1 in a*) echo hi ;; b) exit 3 ;; c) exec sleep 9 ;; esac\n' >job
+    chmod +x job
+    parallel -j1 --timeout 1 --joblog theirs --results their.d ./job ::: 'a/ b' b c >/dev/null || true
+    gives 1 weir run -j1 --timeout 1 --joblog ours --results our.d ./job ::: 'a/ b' b c
+    diff <(cut -f 1,2,5- ours) <(cut -f 1,2,5- theirs)
+    diff -r -x seq our.d their.d
+    same "$(grep -cP '\t\d{10}\.\d{3}\t +\d\.\d{3}\t' ours)" 3
+    # It can take over from our log.
+    same "$(parallel -k --resume --joblog ours echo ::: a b c d)" d
+}
+
+run_tests test_
+conclude

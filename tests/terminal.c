@@ -1,0 +1,131 @@
+/* weir run in a real terminal, under a shell with job control. terminal.sh puts it on the PATH. */
+#include "spawning.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+static int terminal;
+static pid_t shell;
+static char screen[1 << 18];
+static size_t shown, seen;
+
+static void type(const char *keys)
+{
+    expect_eq(write(terminal, keys, strlen(keys)), strlen(keys));
+}
+
+/* Returns what follows the text. */
+static const char *await_text(const char *text)
+{
+    const char *found;
+    while (!(found = strstr(screen + seen, text))) {
+        const ssize_t len = read(terminal, screen + shown, sizeof screen - 1 - shown);
+        ck_assert_msg(len > 0, "no '%s' in: %.2000s", text, screen + seen);
+        shown += (size_t)len;
+    }
+    seen = (size_t)(found - screen) + strlen(text);
+    return screen + seen;
+}
+
+static void open_terminal(void)
+{
+    terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    expect(terminal >= 0 && unlockpt(terminal) == 0);
+    const char *name = ptsname(terminal);
+    expect((shell = fork()) >= 0);
+    if (shell == 0) {
+        setsid();
+        const int fd = open(name, O_RDWR | O_CLOEXEC);
+        for (int i = 0; i < 3; i++)
+            dup2(fd, i);
+        execlp("env", "env", "--default-signal", "PS1=", "TERM=xterm", "HISTFILE=", "bash",
+               "--norc", "--noediting", "-i", NULL);
+        _exit(127);
+    }
+    type("stty -echo; echo ready$?\n");
+    await_text("ready0");
+}
+
+static void close_terminal(void)
+{
+    close(terminal); /* hangs the shell up */
+    waitpid(shell, NULL, 0);
+}
+
+static long await_pid(const char *file)
+{
+    char text[32] = "";
+    for (; !strchr(text, '\n'); usleep(1000)) {
+        const int fd = open(file, O_RDONLY);
+        expect(fd < 0 || (read(fd, text, sizeof text - 1) >= 0 && close(fd) == 0));
+    }
+    return strtol(text, NULL, 10);
+}
+
+static bool is_gone(long pid)
+{
+    return process_state(pid) == '-' || process_state(pid) == 'Z';
+}
+
+START_TEST(ctrl_c_stops_everything_and_keeps_the_output)
+{
+    type("weir run -j2 --shell 'echo from-{}; sleep 60 & echo $! >{}; wait' ::: a b c\n");
+    const long first = await_pid("a"), second = await_pid("b");
+    type("\3");
+    await_text("0 jobs finished, 2 cut short");
+    type("echo status $?\n");
+    await_text("status 130");
+    expect(strstr(screen, "from-a") && strstr(screen, "from-b"));
+    expect(is_gone(first) && is_gone(second) && access("c", F_OK) != 0);
+}
+
+START_TEST(a_second_ctrl_c_kills)
+{
+    type("weir run --shell 'trap \"echo 1 >asked\" INT; trap \"touch waited\" TERM; echo $$ >{}; "
+         "while :; do sleep 1; done' ::: a\n");
+    const long pid = await_pid("a");
+    type("\3");
+    await_pid("asked");
+    type("\3");
+    await_text("1 cut short");
+    expect(is_gone(pid) && access("waited", F_OK) != 0);
+}
+
+START_TEST(ctrl_z_stops_the_jobs_and_their_clocks)
+{
+    type(_i ? "set -- --ledger ledger.db\n" : "\n");
+    type("weir run $@ --timeout 2 --shell 'echo $$ >{}; until [ -e go ]; do :; done' ::: a\n");
+    const long pid = await_pid("a");
+    type("\32");
+    await_text("Stopped");
+    eventually(process_state(pid) == 'T');
+    type("sleep 2.1; touch go; fg; echo status $?\n"); /* the test is that time passes */
+    await_text("status ");
+    await_text("\n");
+    expect(strstr(screen, "status 0"));
+}
+
+START_TEST(the_bar_never_mixes_with_output)
+{
+    type("weir run -j1 --shell 'until [ -e {} ]; do sleep 0.01; done; echo line-{}; [ {} != . ]' "
+         "::: . a b\n");
+    await_text("] 1/3");
+    await_text("1 failed  ETA ");
+    write_file("a", "", 0600);
+    await_text("\r\033[Kline-a\r\n");
+    await_text("] 2/3");
+    write_file("b", "", 0600);
+    await_text("\r\033[Kline-b\r\nweir: 1 of 3 jobs failed: exit 1 (1)\r\n");
+}
+
+void add_tests(Suite *suite)
+{
+    TCase *tests = add_case(suite, "terminal");
+    tcase_add_checked_fixture(tests, open_terminal, close_terminal);
+    tcase_add_test(tests, ctrl_c_stops_everything_and_keeps_the_output);
+    tcase_add_test(tests, a_second_ctrl_c_kills);
+#ifdef HAVE_SQLITE
+    tcase_add_loop_test(tests, ctrl_z_stops_the_jobs_and_their_clocks, 0, 2);
+#endif
+    tcase_add_test(tests, the_bar_never_mixes_with_output);
+}
