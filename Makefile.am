@@ -7,7 +7,7 @@ AM_CXXFLAGS = -std=c++17 -pthread -Wall -Wextra
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE bootstrap .ci/run .clang-format .clang-tidy
 
 # ---- libweir ----
 
@@ -69,10 +69,21 @@ libweir_ledger_la_LDFLAGS = -version-info 0:0:0 \
 	-Wl,--version-script=$(srcdir)/src/ledger/weir-ledger.sym
 EXTRA_libweir_ledger_la_DEPENDENCIES = src/ledger/weir-ledger.sym
 
+# Visibility does nothing for an archive, where names such as pool_create would clash with a user's.
+install-exec-hook:
+	for lib in $(lib_LTLIBRARIES:.la=); do archive='$(DESTDIR)$(libdir)'/$$lib.a; \
+	  test -f "$$archive" || continue; \
+	  $(CC) $(CFLAGS) -r -nostdlib -Wl,--whole-archive "$$archive" -o $$lib.o && \
+	  $(OBJCOPY) --wildcard -G 'weir_*' -G '__x86.*' $$lib.o && \
+	  rm "$$archive" && $(AR) rcs "$$archive" $$lib.o && rm $$lib.o || exit; \
+	done
+
 # ---- weir ----
 
 if BUILD_COMMAND
 bin_PROGRAMS += weir
+completiondir = $(datadir)/bash-completion/completions
+completion_DATA = completion/weir
 endif
 COMMAND_SOURCES = \
 	src/cli/cli.h src/cli/control.c src/cli/expand.c src/cli/input.c src/cli/input.h \
@@ -85,7 +96,17 @@ COMMAND_SOURCES = \
 weir_SOURCES = $(COMMAND_SOURCES)
 weir_LDADD = libweir-ledger.la libweir.la $(JANSSON_LIBS) -lcsv
 
-# ---- Examples ----
+completion/weir: src/cli/completion.bash
+	$(AM_V_GEN)$(MKDIR_P) completion && cp $(srcdir)/src/cli/completion.bash $@
+EXTRA_DIST += src/cli/completion.bash
+CLEANFILES = completion/weir tests/fuzzer
+
+# ---- The manual and the examples ----
+
+dist_man_MANS = docs/man/weir.1 docs/man/weir.3 docs/man/weir-ledger.3
+dist_doc_DATA = README docs/architecture.md docs/changelog.md docs/command.md docs/ledger.md \
+	docs/library.md docs/performance.md docs/performance.svg docs/processes.md docs/testing.md
+EXTRA_DIST += docs/demo.sh bench/publish.sh
 
 noinst_PROGRAMS += docs/examples/fanout docs/examples/gather docs/examples/payout \
 	docs/examples/pipeline docs/examples/event-loop docs/examples/gzip-all docs/examples/sweep
@@ -94,19 +115,28 @@ docs_examples_sweep_LDADD = libweir-ledger.la libweir.la
 
 # ---- weir-bench ----
 
-if HAVE_JANSSON
+if BUILD_BENCH
 bin_PROGRAMS += weir-bench
 endif
 weir_bench_SOURCES = \
-	bench/bench.h bench/helpers.c bench/main.c bench/measure.c bench/plan.c bench/report.c \
+	bench/bench.h bench/helpers.c bench/ledgers.c bench/ledgers.h bench/main.c \
+	bench/measure.c bench/plan.c bench/report.c \
 	bench/peers/textbook.c bench/peers/weir.c \
-	bench/scenarios/children.c bench/scenarios/footprint.c bench/scenarios/futures.c \
+	bench/scenarios/calls.c bench/scenarios/children.c bench/scenarios/command.c \
+	bench/scenarios/footprint.c bench/scenarios/futures.c bench/scenarios/hash.c \
 	bench/scenarios/latency.c bench/scenarios/loops.c bench/scenarios/spawn.c \
 	bench/scenarios/tasks.c bench/scenarios/timers.c
 weir_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench $(GLIB_CFLAGS) $(LIBUV_CFLAGS) $(TBB_CFLAGS)
 weir_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 weir_bench_LDFLAGS = $(OPENMP_CFLAGS)
-weir_bench_LDADD = libweir.la $(JANSSON_LIBS) $(GLIB_LIBS) $(LIBUV_LIBS) $(TBB_LIBS)
+weir_bench_LDADD = libweir-ledger.la libweir.la $(SQLITE_LIBS) $(LIBPQ_LIBS) \
+	$(JANSSON_LIBS) $(GLIB_LIBS) $(LIBUV_LIBS) $(TBB_LIBS)
+if HAVE_SQLITE
+weir_bench_SOURCES += bench/scenarios/sqlite.c
+endif
+if HAVE_LIBPQ
+weir_bench_SOURCES += bench/scenarios/postgres.c
+endif
 if HAVE_GLIB
 weir_bench_SOURCES += bench/peers/glib.c
 endif
@@ -133,7 +163,7 @@ SUITES = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/
 	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop
 SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/ledger-api.sh \
 	tests/scripts/command.sh tests/scripts/habits.sh tests/scripts/examples.sh \
-	tests/scripts/terminal.sh
+	tests/scripts/terminal.sh tests/scripts/docs.sh
 TEST_EXTENSIONS = .sh
 TESTS =
 if HAVE_CHECK
@@ -184,3 +214,40 @@ tests_check_faults_LDFLAGS = $(INJECT)
 tests_faulty_weir_SOURCES = $(COMMAND_SOURCES) tests/inject.c
 tests_faulty_weir_LDADD = src/libledger.la src/libcore.la $(JANSSON_LIBS) -lcsv
 tests_faulty_weir_LDFLAGS = $(INJECT)
+
+SCRIPTS_DIR = $(abs_srcdir)/tests/scripts
+EXTRA_DIST += tests/scripts tests/model tests/fuzz tests/port tests/helgrind.supp \
+	tests/ledger-format-1.sql
+AM_DISTCHECK_CONFIGURE_FLAGS = --disable-bench
+
+check-valgrind check-helgrind check-tsan check-asan check-coverage check-clang check-musl check-32-bit:
+	@$(SCRIPTS_DIR)/variant.sh $(@:check-%=%)
+
+lint:
+	$(SCRIPTS_DIR)/lint.sh
+
+check-all:
+	$(MAKE) -j "$$(nproc)" check VERBOSE=1
+	@grep -hE '^[0-9]+%: Checks|^[0-9]+ passed|^[0-9]+ faults' tests/*.log tests/scripts/*.log
+	$(MAKE) lint check-tsan check-asan check-valgrind check-helgrind check-coverage
+	$(MAKE) check-clang check-musl $$(test "$$(uname -m)" != x86_64 || echo check-32-bit)
+	$(srcdir)/tests/model/check.sh
+	$(SCRIPTS_DIR)/fuzz.sh 30000
+	$(SCRIPTS_DIR)/install.sh
+	./weir-bench --quick > bench.log && tail -n 1 bench.log
+	$(MAKE) -s -j "$$(nproc)" distcheck
+
+check-long: all $(check_PROGRAMS)
+	$(srcdir)/tests/model/check.sh long
+	$(SCRIPTS_DIR)/fuzz.sh 3000000
+	$(SCRIPTS_DIR)/mutate.sh
+	WEIR_TEST_LONG=1 $(SCRIPTS_DIR)/variant.sh asan
+	$(SCRIPTS_DIR)/partition.sh || test $$? = 77
+	$(SCRIPTS_DIR)/soak.sh soak
+	$(SCRIPTS_DIR)/soak.sh repeat $(SUITES)
+
+distclean-local:
+	rm -rf variants bench.log
+
+.PHONY: check-valgrind check-helgrind check-tsan check-asan check-coverage check-clang check-musl \
+	check-32-bit lint check-all check-long

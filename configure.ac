@@ -10,6 +10,7 @@ AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AR
 LT_INIT
+AC_CHECK_TOOL([OBJCOPY], [objcopy])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 AC_CHECK_FUNCS([posix_spawn_file_actions_addclosefrom_np])
@@ -46,6 +47,8 @@ WEIR_OPTIONAL([TBB], [tbb], [oneTBB as a peer in weir-bench], [
     [AC_COMPILE_IFELSE([AC_LANG_PROGRAM([#include <oneapi/tbb/version.h>])], [found=yes])], [:])
   AC_LANG_POP([C++])])
 AC_OPENMP
+AC_ARG_ENABLE([bench], [AS_HELP_STRING([--disable-bench], [leave out weir-bench])])
+AM_CONDITIONAL([BUILD_BENCH], [test "$with_jansson" = yes && test "$enable_bench" != no])
 AM_CONDITIONAL([HAVE_OPENMP], [test -n "$OPENMP_CFLAGS"])
 AM_CONDITIONAL([BUILD_COMMAND], [test "$with_jansson$with_csv" = yesyes])
 

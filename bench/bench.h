@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { MAX_ENTRIES = 8, MAX_TARGETS = 3, MAX_ROUNDS = 99 };
+enum { MAX_ENTRIES = 20, MAX_TARGETS = 3, MAX_ROUNDS = 99 };
 
 struct trial;
 struct peer;
@@ -40,7 +40,7 @@ struct peer {
 
 void peer_register(const struct peer *peer);
 #define PEER(peer)                                                                                 \
-    __attribute__((constructor)) static void register_peer(void)                                   \
+    __attribute__((constructor)) static void register_##peer(void)                                 \
     {                                                                                              \
         peer_register(&(peer));                                                                    \
     }
@@ -55,7 +55,7 @@ struct target {
 struct entry {
     const char *name;
     measure_fn *measure;
-    const struct peer *peer;
+    const struct peer *peer; /* without one, `measure` gets a peer that has only the name */
     double figures[MAX_ROUNDS];
     double median, spread; /* spread: the middle half of the figures, over the median */
 };
@@ -68,7 +68,8 @@ struct trial {
     size_t count; /* how much work */
     long variant; /* the scenario's own */
     bool one_cpu;
-    int rounds; /* 0: as the settings say */
+    bool is_survey; /* every entry is weir, so there are no ratios */
+    int rounds;     /* 0: as the settings say */
     struct target targets[MAX_TARGETS];
     double ceiling; /* weir's figure is to be no more than this; 0: no such target */
     struct entry entries[MAX_ENTRIES]; /* weir's is first */
@@ -119,6 +120,9 @@ void burn_calibrate(void);
 void sort_figures(double *figures, size_t count);
 void run_threads(size_t count, void (*fn)(const struct trial *, size_t), const struct trial *trial);
 weir_pool *open_pool(const struct trial *trial);
+
+/* Runs a shell script, and returns the peak memory of its processes in MiB. */
+double peak_of_shell(const char *script);
 
 /* Each task marks its index, and marks_check fails unless each was marked once. */
 extern unsigned char *marks;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -156,4 +157,12 @@ double time_shell(const char *format, ...)
     const double start = seconds_now();
     require(system(script) == 0); /* NOLINT(cert-env33-c): the scripts are our own */
     return seconds_now() - start;
+}
+
+double peak_of_shell(const char *script)
+{
+    struct rusage usage;
+    time_shell("%s", script);
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (double)usage.ru_maxrss / 1024;
 }

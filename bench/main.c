@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <error.h>
 #include <getopt.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -22,7 +23,7 @@ static const char usage[] =
     "  -l, --list         name the trials and run none\n"
     "  -h, --help\n"
     "\n"
-    "WEIR_BENCH_POSTGRES=URL adds the PostgreSQL trials, which replace the ledger there.\n"
+    "WEIR_BENCH_POSTGRES=URL adds the PostgreSQL trials, which make and drop a schema there.\n"
     "The exit status is 1 if any work was lost or repeated; a missed target is only reported.\n";
 
 static size_t number(const char *text, unsigned long most)
@@ -62,9 +63,21 @@ static void read_options(int argc, char **argv)
         settings.rounds = settings.quick ? 3 : 7;
 }
 
+/* The weir that we measure is the one installed or built beside us. */
+static void prefer_own_directory(void)
+{
+    char *self = realpath("/proc/self/exe", NULL), *path;
+    require(self &&
+            asprintf(&path, "%s:%s", dirname(self), getenv("PATH") ? getenv("PATH") : "") > 0);
+    setenv("PATH", path, 1);
+    free(path);
+    free(self);
+}
+
 int main(int argc, char **argv)
 {
     read_options(argc, argv);
+    prefer_own_directory();
     size_t count;
     struct trial *trials = plan_trials(&count);
     if (count == 0)

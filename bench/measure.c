@@ -37,7 +37,8 @@ static bool measure_once(const struct trial *trial, const struct entry *entry, d
         require(chdir(scratch) == 0);
         if (trial->one_cpu)
             use_one_cpu();
-        *figure = entry->measure(trial, entry->peer);
+        *figure =
+            entry->measure(trial, entry->peer ? entry->peer : &(struct peer){.name = entry->name});
         _exit(write(ends[1], figure, sizeof *figure) != sizeof *figure);
     }
     close(ends[1]);

@@ -26,7 +26,7 @@ void report_progress(const struct trial *trial, double fraction)
 /* Above 1 means that the first is better. 0 means that there is nothing to compare. */
 static double ratio(const struct trial *trial, const struct entry *entry, const struct entry *other)
 {
-    if (!other || entry->median <= 0 || other->median <= 0)
+    if (trial->is_survey || !other || entry->median <= 0 || other->median <= 0)
         return 0;
     return trial->lower_is_better ? other->median / entry->median : entry->median / other->median;
 }
@@ -59,8 +59,11 @@ static json_t *judge_targets(const struct trial *trial)
             judge(verdicts, peer->name, it->ratio, ratio(trial, weir, peer),
                   ratio(trial, weir, peer) >= it->ratio);
     }
+    double worst = weir->median;
+    for (size_t i = 1; trial->is_survey && i < trial->entry_count; i++)
+        worst = trial->entries[i].median > worst ? trial->entries[i].median : worst;
     if (trial->ceiling > 0)
-        judge(verdicts, NULL, trial->ceiling, weir->median, weir->median <= trial->ceiling);
+        judge(verdicts, NULL, trial->ceiling, worst, worst <= trial->ceiling);
     return verdicts;
 }
 
@@ -69,11 +72,11 @@ static void print_json(const struct trial *trial, json_t *verdicts)
     for (size_t i = 0; i < trial->entry_count; i++) {
         const struct entry *entry = &trial->entries[i];
         const double to_best = ratio(trial, entry, find_peer(trial, NULL));
-        json_t *line =
-            json_pack("{sssssssbsisfsfso?sO*}", "trial", trial->name, "entry", entry->name, "unit",
-                      trial->unit, "lower_is_better", trial->lower_is_better, "rounds",
-                      trial->rounds, "median", entry->median, "spread", entry->spread, "ratio",
-                      to_best > 0 ? json_real(to_best) : NULL, "targets", i == 0 ? verdicts : NULL);
+        json_t *line = json_pack(
+            "{sssssssbsbsisfsfso?sO*}", "trial", trial->name, "entry", entry->name, "unit",
+            trial->unit, "lower_is_better", trial->lower_is_better, "survey", trial->is_survey,
+            "rounds", trial->rounds, "median", entry->median, "spread", entry->spread, "ratio",
+            to_best > 0 ? json_real(to_best) : NULL, "targets", i == 0 ? verdicts : NULL);
         json_dumpf(line, stdout, JSON_COMPACT | JSON_REAL_PRECISION(4));
         putchar('\n');
         json_decref(line);
@@ -90,7 +93,7 @@ static void print_table(const struct trial *trial, json_t *verdicts)
     for (size_t i = 0; i < trial->entry_count; i++) {
         const struct entry *entry = &trial->entries[i];
         const double to_best = ratio(trial, entry, find_peer(trial, NULL));
-        printf("  %-14s %10.*f  +-%3.0f%%", entry->name, entry->median < 100 ? 2 : 0, entry->median,
+        printf("  %-17s %10.*f  +-%3.0f%%", entry->name, entry->median < 100 ? 2 : 0, entry->median,
                entry->spread * 50);
         if (to_best > 0)
             printf(" %7.2fx  ", to_best);

@@ -224,7 +224,7 @@ START_TEST(ordered_delivery_holds_no_worker)
     weir_job_release(first);
     weir_job *job;
     for (size_t i = 0; weir_group_next(group, WEIR_FOREVER, &job) == 0; i++) {
-        expect_eq(weir_job_ctx(job), i ? i - 1 : 0);
+        expect_eq((size_t)weir_job_ctx(job), i ? i - 1 : 0);
         weir_job_release(job);
     }
     expect(counter == count && gauge.peak == 1);

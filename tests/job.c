@@ -299,7 +299,7 @@ START_TEST(every_waiter_hears_of_a_cancel)
         expect_ok(weir_job_cancel(jobs[i]));
     if (_i >= BY_THE_POOL) {
         expect_ok(_i == BY_THE_POOL ? weir_pool_cancel(pool) : weir_pool_interrupt(pool, SIGINT));
-        expect_eq(start_one(NULL), -ESHUTDOWN);
+        expect_eq((long)start_one(NULL), -ESHUTDOWN);
     }
     expect_eq(counter, 0);
     barrier_open(&barrier, 1);
@@ -313,7 +313,7 @@ START_TEST(every_waiter_hears_of_a_cancel)
 
 static void start_after_cancel(void *unused)
 {
-    expect_eq(start_one(unused), -ECANCELED);
+    expect_eq((long)start_one(unused), -ECANCELED);
     expect_eq(weir_start(pool, echo, NULL, WEIR_JOB_OPTS(.urgent = true), NULL), -ECANCELED);
     counter++;
 }

@@ -128,7 +128,7 @@ static void *submit_until_refused(void *unused)
     long accepted = 0;
     while (submit_one(unused) == NULL)
         accepted++;
-    expect_eq(submit_one(unused), -ESHUTDOWN);
+    expect_eq((long)submit_one(unused), -ESHUTDOWN);
     return (void *)accepted;
 }
 
@@ -160,13 +160,13 @@ static void *submit_hundred(void *unused)
 
 static void batch_from_inside(void *unused)
 {
-    expect_eq(submit_hundred(unused), 100);
+    expect_eq((long)submit_hundred(unused), 100);
 }
 
 START_TEST(a_batch_says_how_many_it_took)
 {
     pool = pool_with(.workers = 1, .capacity = 7);
-    expect_eq(submit_hundred(NULL), 100);
+    expect_eq((long)submit_hundred(NULL), 100);
     expect_ok(weir_submit_batch(pool, count_task, NULL, 0));
     expect_ok(weir_submit(pool, batch_from_inside, NULL));
     expect_ok(weir_pool_drain(pool, WEIR_FOREVER));
@@ -175,7 +175,7 @@ START_TEST(a_batch_says_how_many_it_took)
     eventually(stats_of(pool).queued == 7);
     expect_ok(weir_pool_close(pool));
     expect_eq(join(producer), 7);
-    expect_eq(submit_hundred(NULL), -ESHUTDOWN);
+    expect_eq((long)submit_hundred(NULL), -ESHUTDOWN);
     barrier_open(&barrier, 1);
     expect_ok(weir_pool_destroy(pool));
     expect_eq(counter, 207);

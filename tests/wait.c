@@ -329,7 +329,7 @@ START_TEST(a_backlog_of_waiters_does_not_get_a_thread_each)
         expect_ok(weir_start(pool, wait_asleep, (void *)(long)_i, NULL, NULL));
     expect_ok(weir_pool_resume(pool));
     expect(weir_pool_drain(pool, WEIR_FOREVER) >= 0);
-    ck_assert_uint_lt(stats_of(pool).threads, 100);
+    expect(stats_of(pool).threads < 100);
     expect_eq(stats_of(pool).failed, 0);
     weir_pool_destroy(pool);
 }
@@ -379,7 +379,7 @@ START_TEST(collecting_recursively_needs_few_spares)
     pool = pool_with(.workers = 1, .stack_size = 1 << 20);
     finish(make_job(pool, gather, (void *)(instrumented ? 4L : 8L), NULL));
     expect_eq(counter, instrumented ? 121 : 9841);
-    ck_assert_uint_lt(stats_of(pool).threads, 100);
+    expect(stats_of(pool).threads < 100);
     expect_ok(weir_pool_destroy(pool));
 }
 

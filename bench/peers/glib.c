@@ -52,6 +52,7 @@ static void gather(value_fn *fn, size_t count, long *results)
 }
 
 static char *const *program;
+static GSpawnFlags flags;
 static size_t to_start, running, captured;
 
 static void start_child(void);
@@ -87,7 +88,6 @@ static void on_exit_status(GPid pid, gint status, gpointer events)
     note_event(events);
 }
 
-/* These are the flags with which GLib says that it can use posix_spawn. */
 static void start_child(void)
 {
     if (to_start == 0)
@@ -97,8 +97,8 @@ static void start_child(void)
     GPid pid;
     gint out, err;
     require(g_spawn_async_with_pipes(NULL, (gchar **)program, NULL,
-                                     G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
-                                     NULL, NULL, &pid, NULL, &out, &err, NULL));
+                                     G_SPAWN_DO_NOT_REAP_CHILD | flags, NULL, NULL, &pid, NULL,
+                                     &out, &err, NULL));
     int *events = g_new0(int, 1);
     g_child_watch_add(pid, on_exit_status, events);
     g_unix_fd_add(out, G_IO_IN | G_IO_HUP, on_output, events);
@@ -115,6 +115,16 @@ static size_t capture(const struct trial *trial, char *const *argv)
         g_main_context_iteration(NULL, TRUE);
     return captured;
 }
+
+/* GLib's manual says that it then uses posix_spawn. The child inherits our descriptors. */
+static size_t capture_leaking(const struct trial *trial, char *const *argv)
+{
+    flags = G_SPAWN_LEAVE_DESCRIPTORS_OPEN;
+    return capture(trial, argv);
+}
+
+static const struct peer leaking = {.name = "GLib-open-fds", .capture = capture_leaking};
+PEER(leaking)
 
 static const struct peer peer = {.name = "GLib",
                                  .open = open_glib,

@@ -100,9 +100,12 @@ static void plan(void)
         trial_enter(trial, "fork, big heap", with_big_fork_loop);
     }
     for (size_t at_once = 2; at_once <= 8; at_once *= 4) {
-        const struct trial shape = {
-            .unit = "processes/s", .workers = at_once, .count = scaled(2000), .targets = {{1.25}}};
-        trial_enter_peers(trial_add("spawn/capture/%w", &shape), "weir GLib libuv", with_capture);
+        const struct trial shape = {.unit = "processes/s",
+                                    .workers = at_once,
+                                    .count = scaled(2000),
+                                    .targets = {{1.25}, {1.25, "GLib"}}};
+        trial_enter_peers(trial_add("spawn/capture/%w", &shape), "weir GLib GLib-open-fds libuv",
+                          with_capture);
     }
 }
 SCENARIO(8, plan)

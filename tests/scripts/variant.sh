@@ -5,17 +5,18 @@ set -eu
 source=$(cd "$(dirname "$0")/../.." && pwd)
 name=$1
 library='pool cpu for job wait group property spawn output stop'
-no_peers='--without-glib --without-libuv --without-tbb --without-pthreadpool --disable-openmp'
-options="--disable-shared $no_peers"
-cc=gcc flags='-O1 -g' suites='' wrapper='' checker=$name
+options='--disable-shared --disable-bench'
+cc=gcc flags='-O1 -g' wrapper=''
+scripts='ledger faults ledger-api command examples terminal'
+checker=$name
 
 case $name in
 valgrind)
-    checker=valgrind
+    checker=valgrind scripts='ledger-api command examples'
     wrapper='valgrind -q --error-exitcode=9 --fair-sched=yes --leak-check=full'
     ;;
 helgrind)
-    checker=valgrind flags="$flags -DWEIR_HELGRIND"
+    checker=valgrind flags="$flags -DWEIR_HELGRIND" scripts='ledger-api examples'
     wrapper='valgrind -q --error-exitcode=9 --fair-sched=yes --tool=helgrind --history-level=approx'
     wrapper="$wrapper --suppressions=$source/tests/helgrind.supp"
     ;;
@@ -28,7 +29,13 @@ asan)
     wrapper='setarch -R'
     ;;
 coverage) checker='' flags='-O0 --coverage -fprofile-update=atomic' ;;
-clang) checker='' cc=clang flags=-O2 suites=$library ;;
+clang) checker='' cc=clang flags=-O2 scripts='' ;;
+musl | 32-bit)
+    checker='' flags='-O2 -Werror' scripts=''
+    if [ "$name" = musl ]; then cc=musl-gcc; else flags="$flags -m32"; fi
+    options="$options --without-sqlite --without-libpq --without-jansson --without-csv"
+    options="$options CHECK_CFLAGS=-I$source/tests/port CHECK_LIBS=-lc"
+    ;;
 *) exit 2 ;;
 esac
 
@@ -36,7 +43,11 @@ mkdir -p "variants/$name"
 cd "variants/$name"
 # shellcheck disable=SC2086 # several options
 [ -f Makefile ] || "$source/configure" --quiet $options CC=$cc CFLAGS="$flags" >/dev/null
-set -- -s -j "$(nproc)" check LOG_COMPILER="$wrapper"
-# shellcheck disable=SC2086 # one word for each suite
-[ -z "${SUITES:-$suites}" ] || set -- "$@" TESTS="$(printf 'tests/check-%s ' ${SUITES:-$suites})"
-WEIR_TEST_CHECKER=$checker WEIR_TEST_WRAPPER=$wrapper VERBOSE=1 TSAN_OPTIONS=halt_on_error=1 make "$@"
+tests=
+[ -n "${SUITES-}" ] || for script in $scripts; do tests="$tests tests/scripts/$script.sh"; done
+for suite in ${SUITES:-$library}; do tests="$tests tests/check-$suite"; done
+echo "== $name"
+WEIR_TEST_CHECKER=$checker WEIR_TEST_WRAPPER=$wrapper VERBOSE=1 TSAN_OPTIONS=halt_on_error=1 \
+    make -s -j "$(nproc)" check LOG_COMPILER="$wrapper" TESTS="$tests"
+[ "$name" != coverage ] ||
+    gcovr --root "$source" --filter "$source/src/" --fail-under-line 90 --output coverage.txt --print-summary .

@@ -1,0 +1,37 @@
+#!/bin/bash
+# Breaks locking and ordering on purpose, one line at a time, and checks that a test notices.
+# shellcheck source=tests/scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+make -s dist && tar -xf weir-*.tar.gz -C "$scratch" && cd "$scratch"/weir-*/ && mkdir build && cd build || exit 1
+
+# mutant WHAT FILE SED-SCRIPT VARIANT SUITES
+mutant() {
+    cp "../src/$2" original
+    sed -i -E "$3" "../src/$2"
+    local verdict=caught
+    if cmp -s original "../src/$2"; then
+        verdict='NOT APPLIED'
+    elif SUITES=$5 CK_TIMEOUT_MULTIPLIER=0.05 ../tests/scripts/variant.sh "$4" >log 2>&1; then
+        verdict=SURVIVED
+    elif ! grep -q '^FAIL' log; then
+        verdict='DID NOT BUILD'
+    fi
+    cp original "../src/$2"
+    echo "$verdict: $1 ($(grep -m 1 -oE ':[EF]:\w+:\w+' log | cut -d: -f4))"
+    if [ "$verdict" = caught ]; then passed=$((passed + 1)); else failed=$((failed + 1)); fi
+}
+
+mutant 'the tail is published without release' pool/ring.h \
+    's/store_release\(ring->tail/store_relaxed(ring->tail/' tsan pool
+mutant 'consumers take no lock' pool/ring.h '/os_(un)?lock\(&ring->take_lock/d' clang pool
+mutant 'a worker sleeps without a last look' pool/worker.c \
+    's/if \(last_look\(pool\)\)/if (was_woken \&\& last_look(pool))/' clang pool
+mutant 'a woken worker does not wake the next' pool/worker.c 's/if \(pass_on\)/if (!pass_on)/' clang pool
+mutant 'a producer sets its alarm without looking again' pool/ring.c \
+    's/full = !ring_has_room\(ring\)/full = true/' clang pool
+mutant 'parked jobs do not hold the pool' job/park.c 's/\(sched->parked > 0\)/false/' clang job
+mutant 'waiters are released before done runs' job/settle.c \
+    's/^( +)job->done\(job, job->ctx\);/\1job_mark(job, JOB_ENDED);\n&/' clang job
+mutant 'a signal does not wait for spawns in flight' process/process.c \
+    's/while \(owner->spawning > 0\)/while (false)/' clang stop
+conclude
