@@ -288,7 +288,7 @@ START_TEST(limits_hold_through_waits_across_groups)
         limited[i] = group_with(pool, .limit = i / 2 + 1);
     for (size_t i = 0; i < scaled(200); i++) {
         weir_job_release(
-            make_job(pool, mingle, (void *)((test_seed() + i) * 32 + 4 * 4 + 3), NULL));
+            make_job(pool, mingle, (void *)(((size_t)test_seed() + i) * 32 + 4 * 4 + 3), NULL));
         if (i % 4 == 3)
             expect_ok(weir_pool_drain(pool, WEIR_FOREVER));
     }
@@ -417,7 +417,7 @@ START_TEST(timed_group_waits_recurse_depth_first)
     pool = pool_with(.workers = 1, .stack_size = 1 << 20);
     finish(make_job(pool, fan_out_timed, (void *)(instrumented ? 3L : 6L), NULL));
     expect_eq(counter, instrumented ? 85 : 5461);
-    ck_assert_uint_lt(stats_of(pool).threads, 300); /* 1,365 of the jobs wait */
+    expect(stats_of(pool).threads < 300); /* 1,365 of the jobs wait */
     expect_ok(weir_pool_destroy(pool));
 }
 

@@ -82,7 +82,8 @@ page_flags_are_in_the_manual_and_the_completion() {
         grep -qF -- "${flag//-/\\-}" "$source/docs/man/weir.1" || complain "weir(1) lacks $flag"
         # shellcheck source=src/cli/completion.bash
         . "$source/src/cli/completion.bash"
-        COMP_WORDS=(weir run "$flag") COMP_CWORD=2 _weir
+        COMP_WORDS=(weir run "$flag") COMP_CWORD=2
+        _weir
         [[ " ${COMPREPLY[*]} " == *" $flag "* ]] || complain "the completion lacks $flag"
     done
 }
