@@ -65,7 +65,7 @@ typedef struct {
     size_t at_once;         /* how many jobs the pool runs at a time; default: its workers */
     weir_report_fn *report; /* for each job that was started, in the order that they ended */
     void *ctx;
-    bool resume;        /* also claim jobs that were cut short */
+    bool resume;        /* also claim jobs cut short, but not those cancelled in this call */
     bool resume_failed; /* ... and those that had failed before this call */
     bool open_ended;    /* another thread is still adding: go on until weir_ledger_end_list */
     char reserved[5];

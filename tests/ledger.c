@@ -150,6 +150,34 @@ START_TEST(a_failed_start_is_handed_back)
     expect_each_ran_once(50);
 }
 
+static int give_up(weir_job *self, void *arg)
+{
+    const weir_claim *claim = arg;
+    expect(++runs[claim->index] <= 2);
+    if (claim->index % 2 == 0)
+        return 0;
+    weir_job_cancel(self);
+    return -ECANCELED;
+}
+
+static int start_giving_up(weir_claim *claim, void *unused)
+{
+    (void)unused;
+    return weir_claim_start(claim, give_up, claim, NULL);
+}
+
+START_TEST(a_job_that_cancels_itself_runs_once_for_each_resume)
+{
+    weir_ledger *ledger = open_with(where, 0, 1, 200);
+    for (int round = 1; round <= 2; round++) {
+        expect_eq(weir_ledger_work(ledger, pool, start_giving_up, WEIR_WORK_OPTS(.resume = true)),
+                  100);
+        for (size_t i = 0; i < 200; i++)
+            expect_eq(runs[i], i % 2 ? round : 1);
+    }
+    expect_ok(weir_ledger_close(ledger));
+}
+
 START_TEST(misuse_is_refused)
 {
     weir_ledger *ledger;
@@ -288,6 +316,7 @@ static TCase *add_for(Suite *suite, const char *name, void (*use)(void))
     tcase_add_test(tests, overlapping_lists_share_their_jobs);
     tcase_add_test(tests, repeats_are_counted_across_batches);
     tcase_add_test(tests, a_failed_start_is_handed_back);
+    tcase_add_test(tests, a_job_that_cancels_itself_runs_once_for_each_resume);
     tcase_add_test(tests, misuse_is_refused);
     tcase_add_test(tests, a_command_gets_its_key_and_its_output_is_stored);
     return tests;

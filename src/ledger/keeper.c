@@ -26,6 +26,7 @@ struct keeper {
     weir_ledger *ledger;
     int64_t since, token;
     int64_t cursors[SOURCES]; /* no row below this can be claimed, as far as we have seen */
+    struct id_set given_up;   /* cancelled by the user, so resuming them would never end */
     weir_ns renew_at, claim_at, decided_at;
     bool runs_suspect;
     bool checked; /* there has been a sweep and a whole pass since our last job */
@@ -153,6 +154,19 @@ static void take_claims(struct keeper *k, const struct rows *rows, struct errand
     }
 }
 
+/* Returns whether there were any. */
+static bool note_given_up(struct keeper *k, const struct errand *errand)
+{
+    const uint64_t before = k->given_up.count;
+    list_each (it, &errand->ended) {
+        const struct claim *c = claim_of(it);
+        if (c->outcome == WEIR_LEDGER_CUT_SHORT && !c->abandoned &&
+            !id_set_add(&k->given_up, c->id))
+            ledger_fail(k->ledger, -ENOMEM, "out of memory");
+    }
+    return k->given_up.count > before;
+}
+
 /* Returns false if others have declared us dead. */
 static bool run_errand(struct keeper *k, struct errand *errand)
 {
@@ -185,7 +199,7 @@ static bool must_wind_up(const struct keeper *k)
 static bool has_rows(struct keeper *k, size_t source, struct id_range *range)
 {
     if (k->cursors[source] != EXHAUSTED &&
-        !id_set_range(&k->ledger->own, k->cursors[source], range))
+        !id_set_range(&k->ledger->own, &k->given_up, k->cursors[source], range))
         k->cursors[source] = EXHAUSTED;
     return k->cursors[source] != EXHAUSTED;
 }
@@ -238,6 +252,9 @@ static void do_errand(struct keeper *k, struct errand *errand)
     errand->ended = work->ended;
     work->ended.first = NULL;
     pthread_mutex_unlock(&k->ledger->lock);
+    if (note_given_up(k, errand) && errand->limit > 0 &&
+        sources[errand->source].state != WEIR_LEDGER_PENDING)
+        errand->limit = 0; /* its range may hold them */
     const bool alive = run_errand(k, errand);
     pthread_mutex_lock(&k->ledger->lock);
 
@@ -350,6 +367,7 @@ void *keeper_main(void *arg)
     while (step(&k));
     pthread_mutex_unlock(&ledger->lock);
     runners_dismiss(ledger, ledger->presence.runner, -1);
+    buffer_free(&k.given_up.words);
 
     pthread_mutex_lock(&ledger->lock);
     work->finished = true;

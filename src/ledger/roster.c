@@ -29,15 +29,22 @@ bool id_set_add(struct id_set *set, int64_t id)
     return true;
 }
 
-bool id_set_range(const struct id_set *set, int64_t from, struct id_range *range)
+static uint64_t word_without(const struct id_set *set, const struct id_set *except, int64_t id)
+{
+    return word_at(set, id) & ~word_at(except, id);
+}
+
+bool id_set_range(const struct id_set *set, const struct id_set *except, int64_t from,
+                  struct id_range *range)
 {
     const int64_t end = (int64_t)buffer_count(&set->words, uint64_t) * 64;
     int64_t id = from;
-    while (id < end && !id_set_has(set, id))
-        id += word_at(set, id) ? 1 : 64 - id % 64;
+    while (id < end && (!id_set_has(set, id) || id_set_has(except, id)))
+        id += word_without(set, except, id) ? 1 : 64 - id % 64;
     range->first = id;
-    while (id < end && id - range->first < LONGEST_RANGE && id_set_has(set, id))
-        id += ~word_at(set, id) ? 1 : 64 - id % 64;
+    while (id < end && id - range->first < LONGEST_RANGE && id_set_has(set, id) &&
+           !id_set_has(except, id))
+        id += ~word_without(set, except, id) ? 1 : 64 - id % 64;
     range->last = id - 1;
     return range->first < end;
 }

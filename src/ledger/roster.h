@@ -26,8 +26,9 @@ struct id_range {
 
 bool id_set_has(const struct id_set *set, int64_t id);
 bool id_set_add(struct id_set *set, int64_t id); /* false: out of memory */
-/* The first unbroken range of ids from `from` on. False if there is none. */
-bool id_set_range(const struct id_set *set, int64_t from, struct id_range *range);
+/* The first unbroken range of ids from `from` on that are not in `except`. False if none. */
+bool id_set_range(const struct id_set *set, const struct id_set *except, int64_t from,
+                  struct id_range *range);
 
 struct roster {
     int entries_fd, places_fd; /* places_fd has each id's offset in entries_fd */
