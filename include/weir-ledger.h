@@ -73,11 +73,12 @@ typedef struct {
 #define WEIR_WORK_OPTS(...) WEIR_OPTS_(weir_work_opts, __VA_ARGS__)
 
 /* Claims and runs jobs of this handle's list until there is none left to claim. `start` and
- * `report` run on the calling thread, which is outside the pool. Returns how many jobs of the list
- * have failed or been cut short, whoever ran them. */
+ * `report` run on the calling thread, which is outside the pool, and may add jobs. Returns how many
+ * jobs of the list have failed or been cut short, whoever ran them. Jobs left pending by a stop or
+ * a cancelled pool are not in that number: see weir_ledger_count. */
 int weir_ledger_work(weir_ledger *ledger, weir_pool *pool, weir_claim_fn *start,
                      const weir_work_opts *opts);
-int weir_ledger_end_list(weir_ledger *ledger);
+int weir_ledger_end_list(weir_ledger *ledger); /* for good: later calls are not open-ended */
 /* For good: claim no more, and hand back what has not started. Running jobs are left to the pool.
  */
 int weir_ledger_stop(weir_ledger *ledger);

@@ -178,6 +178,28 @@ START_TEST(a_job_that_cancels_itself_runs_once_for_each_resume)
     expect_ok(weir_ledger_close(ledger));
 }
 
+static weir_ledger *growing;
+
+static void add_the_next(const weir_claim *claim, weir_job *job, bool stored, void *ctx)
+{
+    report(claim, job, stored, ctx);
+    weir_ledger_counts counts = WEIR_LEDGER_COUNTS_INIT;
+    for (int i = 0; i < 20; i++) { /* gives a runner that is leaving time to go */
+        expect_ok(weir_ledger_count(growing, WEIR_WHOLE_LEDGER, &counts));
+        expect_eq(counts.runners, 1);
+    }
+    if (claim->index < 9)
+        expect_ok(weir_ledger_add(growing, "job", &(size_t){claim->index + 1}, sizeof(size_t)));
+}
+
+START_TEST(a_report_may_add_jobs)
+{
+    growing = open_with(where, 0, 1, 1);
+    expect_ok(weir_ledger_work(growing, pool, start, WEIR_WORK_OPTS(.report = add_the_next)));
+    expect_ok(weir_ledger_close(growing));
+    expect_each_ran_once(10);
+}
+
 START_TEST(misuse_is_refused)
 {
     weir_ledger *ledger;
@@ -317,6 +339,7 @@ static TCase *add_for(Suite *suite, const char *name, void (*use)(void))
     tcase_add_test(tests, repeats_are_counted_across_batches);
     tcase_add_test(tests, a_failed_start_is_handed_back);
     tcase_add_test(tests, a_job_that_cancels_itself_runs_once_for_each_resume);
+    tcase_add_test(tests, a_report_may_add_jobs);
     tcase_add_test(tests, misuse_is_refused);
     tcase_add_test(tests, a_command_gets_its_key_and_its_output_is_stored);
     return tests;

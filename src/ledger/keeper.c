@@ -336,7 +336,8 @@ static bool step(struct keeper *k)
         due = sooner(due, k->renew_at);
     if (errand.limit > 0 || clock_passed(due)) {
         do_errand(k, &errand);
-    } else if (idle && has_nothing_to_claim(k) && clock_passed(k->claim_at)) {
+    } else if (idle && work->unreported == 0 && has_nothing_to_claim(k) &&
+               clock_passed(k->claim_at)) {
         if (k->checked)
             return false;
         check_again(k);
