@@ -41,14 +41,26 @@ struct errand {
     struct list claimed;
 };
 
-static void rewind_cursors(struct keeper *k)
+static bool is_wanted(const struct keeper *k, size_t source)
 {
     const weir_work_opts *opts = &k->work->opts;
-    for (size_t i = 0; i < SOURCES; i++) {
-        const bool wanted = sources[i].state == WEIR_LEDGER_PENDING || opts->resume_failed ||
-                            (sources[i].state == WEIR_LEDGER_CUT_SHORT && opts->resume);
-        k->cursors[i] = wanted ? 0 : EXHAUSTED;
-    }
+    return sources[source].state == WEIR_LEDGER_PENDING || opts->resume_failed ||
+           (sources[source].state == WEIR_LEDGER_CUT_SHORT && opts->resume);
+}
+
+static void rewind_cursors(struct keeper *k, int64_t id)
+{
+    for (size_t i = 0; i < SOURCES; i++)
+        if (is_wanted(k, i) && id < k->cursors[i])
+            k->cursors[i] = id;
+}
+
+/* A pass under way is left to finish. Over a list with many gaps it can outlast a renewal. */
+static void restart_finished_passes(struct keeper *k)
+{
+    for (size_t i = 0; i < SOURCES; i++)
+        if (k->cursors[i] == EXHAUSTED && is_wanted(k, i))
+            k->cursors[i] = 0;
 }
 
 /* ---- Talking to the database: without the lock ---- */
@@ -260,7 +272,7 @@ static void do_errand(struct keeper *k, struct errand *errand)
 
     for (struct link *it; (it = list_pop(&errand->ended));) {
         if (claim_of(it)->outcome == WEIR_LEDGER_PENDING || claim_of(it)->abandoned)
-            k->ledger->list_grew = true; /* it can be claimed again */
+            rewind_cursors(k, claim_of(it)->id); /* it can be claimed again */
         list_append(&work->stored, it);
     }
     for (struct link *it; (it = list_pop(&errand->claimed)); work->active++)
@@ -274,7 +286,7 @@ static void do_errand(struct keeper *k, struct errand *errand)
         if (!alive)
             join(k);
         runners_sweep(k->ledger);
-        rewind_cursors(k);
+        restart_finished_passes(k);
         pthread_mutex_lock(&k->ledger->lock);
     }
 }
@@ -295,7 +307,7 @@ static void check_again(struct keeper *k)
     k->checked = runners_sweep(k->ledger) <= 0 || !resumes;
     if (!k->checked)
         k->claim_at = clock_now() + 4 * LOCKED_WAIT;
-    rewind_cursors(k);
+    rewind_cursors(k, 0);
     pthread_mutex_lock(&k->ledger->lock);
 }
 
@@ -324,9 +336,9 @@ static bool step(struct keeper *k)
         pthread_mutex_lock(&ledger->lock);
         return true;
     }
-    if (ledger->list_grew)
-        rewind_cursors(k);
-    ledger->list_grew = false;
+    if (ledger->lowest_new)
+        rewind_cursors(k, ledger->lowest_new);
+    ledger->lowest_new = 0;
 
     struct errand errand = {0};
     plan_claim(k, &errand);
@@ -360,7 +372,8 @@ void *keeper_main(void *arg)
         .work = work, .ledger = ledger, .token = ledger->presence.runner + clock_now()};
     join(&k);
     runners_sweep(ledger);
-    rewind_cursors(&k);
+    for (size_t i = 0; i < SOURCES; i++)
+        k.cursors[i] = is_wanted(&k, i) ? 0 : EXHAUSTED;
 
     pthread_mutex_lock(&ledger->lock);
     do

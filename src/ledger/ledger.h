@@ -43,7 +43,8 @@ struct weir_ledger {
     pthread_cond_t changed;
     struct id_set own;   /* also safe to read under load_lock, which its writer holds */
     weir_ns batch_since; /* 0 while the batch is empty */
-    bool list_grew, list_ended, stopped, working;
+    int64_t lowest_new;  /* of the ids put in `own` since the keeper looked, or 0 */
+    bool list_ended, stopped, working;
     int error;
     char message[MESSAGE_SIZE];
 };

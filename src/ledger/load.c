@@ -138,10 +138,13 @@ static int flush(weir_ledger *ledger)
     buffer_free(&fresh.words);
 
     pthread_mutex_lock(&ledger->lock);
-    for (size_t i = 0; rc == 0 && i < addition_count(ledger); i++)
-        rc = id_set_add(&ledger->own, additions(ledger)[i].id) ? 0 : -ENOMEM;
+    for (size_t i = 0; rc == 0 && i < addition_count(ledger); i++) {
+        const int64_t id = additions(ledger)[i].id;
+        rc = id_set_add(&ledger->own, id) ? 0 : -ENOMEM;
+        if (!ledger->lowest_new || id < ledger->lowest_new)
+            ledger->lowest_new = id;
+    }
     ledger->batch_since = rc == 0 ? 0 : ledger->batch_since;
-    ledger->list_grew = true;
     pthread_cond_broadcast(&ledger->changed);
     pthread_mutex_unlock(&ledger->lock);
     buffer_clear(&ledger->batch);

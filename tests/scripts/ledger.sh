@@ -18,6 +18,18 @@ count() { weir status --json "$ledger" | jq -r "[$1] | join(\" \")"; }
 count_is() { [ "$(count "$1")" = "$2" ]; }
 readonly hold='echo {} >>started; until [ -e go ]; do sleep 0.01; done; echo {}'
 
+# Stores that many $hold jobs, which are in the file `list`, and leaves them all pending.
+load_pending() {
+    seq "$1" >list
+    weir run --ledger "$ledger" -j1 -a list --shell "$hold" 2>/dev/null &
+    eventually test -e started
+    eventually count_is '.pending + .running' "$1"
+    kill -TERM $!
+    wait $! || true
+    sql 'UPDATE weir_state SET state = 0'
+    touch go
+}
+
 both_32_runners_start_together() {
     new_ledger
     local pids=() pid
@@ -224,6 +236,16 @@ both_a_newer_format_is_refused() {
     refuses 'from a newer weir' run true ::: 2
     refuses 'from a newer weir' weir status "$ledger"
     same "$(sql 'SELECT count(*) FROM weir_job')" 1
+}
+
+# Passing over the gaps takes many renewals of so short a lease.
+sqlite_a_list_with_many_gaps_ends() {
+    new_ledger
+    load_pending 20000
+    sql 'UPDATE weir_state SET state = 2 WHERE id % 2 = 0 AND id < 20000'
+    seq 2 2 20000 >list
+    gives 0 timeout 60 weir run --ledger "$ledger" --lease 100ms -a list --shell "$hold"
+    same "$(count .succeeded)" 10000
 }
 
 sqlite_format_1_still_opens() {
