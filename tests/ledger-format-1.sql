@@ -14,7 +14,7 @@ INSERT INTO weir_state VALUES(2,3,0,1,0,12116904170252599,12121176761118544,1798
 INSERT INTO weir_state VALUES(3,2,0,1,0,12116904170252599,12121176761118545,1798878839759967,1798878839760642,675,0,0,'succeeded',0,replace('a\n','\n',char(10)));
 CREATE TABLE weir_runner (id INTEGER PRIMARY KEY, place TEXT NOT NULL, host TEXT NOT NULL, pid BIGINT NOT NULL, since BIGINT NOT NULL, expires BIGINT NOT NULL);
 INSERT INTO weir_runner VALUES(12116904170252599,'node1 boot 0:0','node1',11155,1798878839756971,0);
-CREATE INDEX weir_unsucceeded ON weir_state (state, id) WHERE state <> 2;
+CREATE INDEX weir_unsucceeded ON weir_state (state, (id + 0)) WHERE state <> 2;
 CREATE VIEW weir_configs AS SELECT id, key, (command) AS command, (config) AS config FROM weir_job;
 CREATE VIEW weir_status AS SELECT j.id, j.key, CASE s.state WHEN 0 THEN 'pending' WHEN 1 THEN 'running' WHEN 2 THEN 'succeeded' WHEN 3 THEN 'failed' ELSE 'cut short' END AS state, (r.host) AS host, r.pid, CASE WHEN s.state <> 0 THEN datetime(s.started / 1e6, 'unixepoch') END AS started, s.runs, s.crashes, CASE WHEN s.state > 1 THEN (s.cause) END AS cause FROM weir_job j JOIN weir_state s ON s.id = j.id LEFT JOIN weir_runner r ON r.id = s.runner;
 CREATE VIEW weir_results AS SELECT j.id, j.key, (j.config) AS config, CASE s.state WHEN 2 THEN 'succeeded' ELSE 'failed' END AS state, s.code, s.signal, s.wall / 1e6 AS seconds, (s.output) AS output, s.dropped AS output_dropped FROM weir_job j JOIN weir_state s ON s.id = j.id WHERE s.state IN (2, 3);

@@ -1,5 +1,6 @@
 /* States are the numbers of weir_ledger_state: 0 pending, 1 running, 2 succeeded, 3 failed and
- * 4 cut short. "state <> 2" is spelled out wherever the partial index is to be used. */
+ * 4 cut short. "state <> 2" is spelled out wherever the partial index is to be used. That index is
+ * on "id + 0", or PostgreSQL would walk the primary key whenever most jobs share one state. */
 #include "ledger/sql.h"
 
 #include "base/buffer.h"
@@ -16,7 +17,7 @@ const char *const sql_schema[] = {
     " prior BIGINT NOT NULL DEFAULT 0, runs BIGINT NOT NULL DEFAULT 0,"
     " crashes BIGINT NOT NULL DEFAULT 0, runner BIGINT, token BIGINT, started BIGINT, ended BIGINT,"
     " wall BIGINT, code BIGINT, signal BIGINT, cause @BYTES, dropped BIGINT, output @BYTES)",
-    "CREATE INDEX weir_unsucceeded ON weir_state (state, id) WHERE state <> 2",
+    "CREATE INDEX weir_unsucceeded ON weir_state (state, (id + 0)) WHERE state <> 2",
 
     /* `expires` is 0 once the runner has left or been declared dead. */
     "CREATE TABLE weir_runner (id @ID PRIMARY KEY, place @BYTES NOT NULL, host @BYTES NOT NULL,"
@@ -40,7 +41,7 @@ const char *const sql_schema[] = {
 
 /* A job that has crashed twice is a suspect. A job that fails during a run is not retried in it. */
 #define CLAIMABLE                                                                                  \
-    " FROM weir_state WHERE state <> 2 AND state = $1 AND id >= $4"                                \
+    " FROM weir_state WHERE state <> 2 AND state = $1 AND id + 0 >= $4"                            \
     " AND (crashes >= 2) = ($2 = 1) AND (state <> 3 OR ended < $3)"
 
 #define HAND_BACK                                                                                  \
@@ -84,12 +85,12 @@ const char *const sql_statements[SQL_COUNT_OF_STATEMENTS] = {
 
     /* Unless it is materialised, PostgreSQL may run the subquery again and claim more. */
     [SQL_CLAIM] = "WITH picked AS MATERIALIZED (SELECT id" CLAIMABLE
-                  " AND id <= $5 ORDER BY id LIMIT $6 @SKIP)"
+                  " AND id + 0 <= $5 ORDER BY id + 0 LIMIT $6 @SKIP)"
                   " UPDATE weir_state SET prior = state, state = 1, runs = runs + 1, runner = $7,"
                   " token = $8, started = weir_now() WHERE id IN (SELECT id FROM picked)"
                   " RETURNING id",
 
-    [SQL_NEXT] = "SELECT id" CLAIMABLE " ORDER BY id LIMIT 1",
+    [SQL_NEXT] = "SELECT id" CLAIMABLE " ORDER BY id + 0 LIMIT 1",
 
     [SQL_HAND_BACK] = HAND_BACK " WHERE id = $1 AND token = $2",
 
@@ -107,7 +108,7 @@ const char *const sql_statements[SQL_COUNT_OF_STATEMENTS] = {
                   " FROM weir_state GROUP BY 1, 2",
 
     [SQL_UNSUCCEEDED] = "SELECT id, runner FROM weir_state WHERE state <> 2 AND state = $1"
-                        " AND id > $2 ORDER BY id LIMIT $3",
+                        " AND id + 0 > $2 ORDER BY id + 0 LIMIT $3",
 
     [SQL_ROWS] = "SELECT s.id, j.key, j.command, j.config, s.state, s.runner, r.host, r.pid,"
                  " s.started, s.wall, s.code, s.signal, s.cause, s.output, s.dropped, s.runs,"

@@ -355,6 +355,23 @@ on_postgres_a_runner_that_cannot_renew_stops_its_jobs() {
     same "$status $(count .cut_short)" '0 1'
 }
 
+# Statistics taken while every job is in one state make the primary key look as good as the index.
+on_postgres_resuming_reads_no_finished_rows() {
+    new_ledger
+    load_pending 20000
+    sql 'VACUUM FULL ANALYZE weir_state'
+    sql 'ALTER TABLE weir_state SET (autovacuum_enabled = off); UPDATE weir_state SET state = 2'
+    local before
+    before=$(rows_read_by_key)
+    gives 0 run --resume-failed -a list --shell "$hold"
+    [ $(($(rows_read_by_key) - before)) -lt 1000 ]
+}
+rows_read_by_key() {
+    eventually is_alone # a connection publishes its statistics as it ends
+    sql "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'weir_state_pkey'"
+}
+is_alone() { [ "$(sql 'SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()')" = 1 ]; }
+
 on_postgres_passwords_stay_out_of_sight() {
     new_ledger
     ledger=${ledger/weir@/weir:hunter2@}
