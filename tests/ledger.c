@@ -200,6 +200,33 @@ START_TEST(a_report_may_add_jobs)
     expect_each_ran_once(10);
 }
 
+static int sweep_and_refuse(weir_claim *claim, void *unused)
+{
+    (void)claim, (void)unused;
+    /* It now looks like a runner on another machine whose lease has run out. */
+    char *sql = "UPDATE weir_runner SET place = 'elsewhere', expires = 0";
+    weir_pool *own = make_pool(NULL);
+    expect_ok(weir_spawn(own,
+                         WEIR_COMMAND(.argv = *database ? WEIR_ARGV("psql", "-Xqc", sql, where)
+                                                        : WEIR_ARGV("sqlite3", "-cmd",
+                                                                    ".timeout 20000", where, sql)),
+                         NULL, NULL));
+    expect_ok(weir_pool_destroy(own));
+    work_and_close(open_with(where, 0, 1, 0));
+    return -EDOM;
+}
+
+START_TEST(a_job_that_is_handed_back_has_not_crashed)
+{
+    for (int i = 0; i < 2; i++) {
+        weir_ledger *ledger = open_with(where, 0, 1, 1);
+        expect_eq(weir_ledger_work(ledger, pool, sweep_and_refuse, NULL), -EDOM);
+        expect_ok(weir_ledger_close(ledger));
+    }
+    work_and_close(open_with(where, 0, 1, 1));
+    expect_each_ran_once(1);
+}
+
 START_TEST(misuse_is_refused)
 {
     weir_ledger *ledger;
@@ -340,6 +367,7 @@ static TCase *add_for(Suite *suite, const char *name, void (*use)(void))
     tcase_add_test(tests, a_failed_start_is_handed_back);
     tcase_add_test(tests, a_job_that_cancels_itself_runs_once_for_each_resume);
     tcase_add_test(tests, a_report_may_add_jobs);
+    tcase_add_test(tests, a_job_that_is_handed_back_has_not_crashed);
     tcase_add_test(tests, misuse_is_refused);
     tcase_add_test(tests, a_command_gets_its_key_and_its_output_is_stored);
     return tests;

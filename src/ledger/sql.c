@@ -44,8 +44,10 @@ const char *const sql_schema[] = {
     " FROM weir_state WHERE state <> 2 AND state = $1 AND id + 0 >= $4"                            \
     " AND (crashes >= 2) = ($2 = 1) AND (state <> 3 OR ended < $3)"
 
+/* If we were taken for dead meanwhile, that was no crash of a job that never started. */
 #define HAND_BACK                                                                                  \
     "UPDATE weir_state SET state = prior, runs = runs - 1, token = NULL,"                          \
+    " crashes = CASE WHEN state = 1 THEN crashes ELSE crashes - 1 END,"                            \
     " runner = CASE WHEN prior <> 0 THEN runner END"
 
 const char *const sql_statements[SQL_COUNT_OF_STATEMENTS] = {
@@ -94,7 +96,7 @@ const char *const sql_statements[SQL_COUNT_OF_STATEMENTS] = {
 
     [SQL_HAND_BACK] = HAND_BACK " WHERE id = $1 AND token = $2",
 
-    [SQL_UNDO_CLAIM] = HAND_BACK " WHERE state <> 2 AND state = 1 AND token = $1",
+    [SQL_UNDO_CLAIM] = HAND_BACK " WHERE state <> 2 AND state > 0 AND token = $1",
 
     /* Only the token is checked, so storing the same result twice is harmless. */
     [SQL_FINISH] =
