@@ -72,6 +72,9 @@ static bool may_start(struct claim *claim, weir_job *job)
 {
     pthread_mutex_t *lock = &claim->work->ledger->lock;
     pthread_mutex_lock(lock);
+    /* After a freeze, workers wake before the keeper has learnt whether others took our claims. */
+    if (claim->work->ledger->store->driver->is_remote && clock_passed(claim->work->safe_until))
+        claim_abandon(claim, false);
     if (claim->stage == CLAIM_WAITING) {
         claim->stage = CLAIM_STARTED;
         claim->started_at = clock_now();
