@@ -242,8 +242,10 @@ static void plan_claim(struct keeper *k, struct errand *errand)
 /* Jobs have become slow, so what we claimed ahead goes back for others to have. */
 static weir_ns shed_stale_claims(struct work *work)
 {
-    if (work->active <= work->opts.at_once || !work->live.first)
+    if (work->active <= work->opts.at_once)
         return WEIR_FOREVER;
+    if (!work->live.first) /* the caller does not wake us when it takes the fresh ones */
+        return clock_now() + STALE_CLAIM;
     const struct claim *newest = claim_of(work->live.first->prev);
     if (newest->stage == CLAIM_WAITING && !clock_passed(newest->claimed_at + STALE_CLAIM))
         return newest->claimed_at + STALE_CLAIM;
