@@ -61,7 +61,8 @@ both_a_runner_runs_only_its_own_list() {
     gives 1 run -j1 --halt soon,fail=1 --shell ::: false 'touch theirs' 'echo mine'
     sql "UPDATE weir_job SET config = '{\"1\":\"touch planted\"}', command = 'touch planted'"
     prints mine run --resume-failed --shell ::: 'echo mine'
-    [ ! -e theirs ] && [ ! -e planted ]
+    [ ! -e theirs ]
+    [ ! -e planted ]
     same "$(count '.pending, .failed, .succeeded')" '1 1 1'
 }
 
@@ -85,7 +86,9 @@ both_an_interrupt_hands_back_what_has_not_started() {
     same "$(sql "SELECT count(*) FROM weir_status WHERE state = 'running' AND pid = $!")" 2
     weir status "$ledger" | grep -E "pid $!, for [0-9]+s"
     kill -TERM $!
-    wait $! || same $? 143
+    local status=0
+    wait $! || status=$?
+    same $status 143
     said 'with --resume'
     same "$(count '.pending, .cut_short, .runners')" '3 2 0'
     touch go
@@ -175,7 +178,8 @@ both_sigkill_at_random_moments() {
     done 2>/dev/null
     status=0
     run "${job[@]}" >>reported || status=$?
-    [ "$status" -le 1 ] && [ ! -e twice ]
+    [ "$status" -le 1 ]
+    [ ! -e twice ]
     same "$(count '.pending, .running, .cut_short')" '0 0 0'
     same "$(sql "SELECT count(*) FROM weir_status WHERE state = 'failed' AND crashes <> 3")" 0
     same "$(sort reported | uniq -d)" ''
@@ -207,7 +211,8 @@ both_jobs_start_as_their_lines_arrive() {
     weir status --watch --json "$ledger" >watched {to}>&- &
     eventually test -s watched
     exec {to}>&-
-    wait "$pid" $!
+    wait "$pid"
+    wait $!
     same "$(jq .runners watched | uniq | xargs)" '1 0'
 }
 
@@ -273,7 +278,8 @@ sqlite_other_files_are_left_alone() {
     refuses 'No such file' weir status missing.db
     refuses 'No such file' weir run --ledger missing/x.db true ::: 1
     refuses 'begins with postgresql://' weir status mysql://user:secret@host/db
-    [ ! -e missing.db ] && ! grep secret err
+    [ ! -e missing.db ]
+    same "$(grep -c secret err)" 0
 }
 
 sqlite_a_read_only_file_is_named() {
@@ -348,11 +354,11 @@ on_postgres_a_runner_that_cannot_renew_stops_its_jobs() {
     weir run --ledger "$ledger" --lease 1s --shell 'trap "" TERM; echo $$ >pid; exec sleep {}' ::: 60 &
     eventually test -s pid
     test-pg-ctl -m immediate stop
-    local status=0
+    local status=0 code=0
     eventually is_gone "$(cat pid)" || status=1
     test-pg-ctl start
-    wait $! || same $? 1
-    same "$status $(count .cut_short)" '0 1'
+    wait $! || code=$?
+    same "$status $code $(count .cut_short)" '0 1 1'
 }
 
 # Statistics taken while every job is in one state make the primary key look as good as the index.
