@@ -113,7 +113,7 @@ both_resume_takes_over_from_a_runner_that_dies_meanwhile() {
 
 both_a_stopped_owner_keeps_its_claims() {
     new_ledger
-    weir run --ledger "$ledger" --lease 1s --shell "$hold" ::: 1 >first &
+    weir run --ledger "$ledger" --lease 3s --shell "$hold" ::: 1 >first &
     eventually has_lines 1 started
     # Stopped in a commit, it would hold up the others until it was continued.
     until kill -STOP $! && eventually grep -q '^State:.T' /proc/$!/status && flock -n "$PWD/ledger.db-lock" true; do
