@@ -103,9 +103,14 @@ static void end_word(struct shell *shell)
         return;
     finder_take(&level->finder, level->word);
     level->evaluates |= is_one_of(level->word, "eval trap let") && !level->has_command;
+    if (!level->has_command) {
+        level->open_cases += strcmp(level->word, "case") == 0;
+        level->open_cases -= strcmp(level->word, "esac") == 0 && level->open_cases > 0;
+    }
     level->has_command |=
-        !is_one_of(level->word, "if then else elif while until do time ! { command builtin") &&
+        !is_one_of(level->word, "if then else elif while until do time ! command builtin") &&
         !strchr(level->word, '=');
+    level->has_command &= strcmp(level->word, "{") != 0; /* also in: function f { */
     level->in_test =
         strcmp(level->word, "[[") == 0 || (level->in_test && strcmp(level->word, "]]") != 0);
     level->compares |= level->in_test && is_one_of(level->word, "-eq -ne -lt -le -gt -ge -v");
@@ -117,6 +122,8 @@ static size_t scan_expansion(struct shell *shell, const char *s)
 {
     if (*s == '`')
         return top(shell)->opener == '`' ? leave(shell, 1) : enter(shell, '`', 1);
+    if (*s == '\\' && s[1] == '\n')
+        return 2;
     if (*s == '\\')
         return add_to_word(shell, s, s[1] ? 2 : 1);
     if (*s != '$')
@@ -150,14 +157,18 @@ static size_t scan_command(struct shell *shell, const char *s)
         enter(shell, ARITHMETIC, 0);
         return enter(shell, ARITHMETIC, 2);
     }
-    if (*s == '(' || *s == ')')
-        return *s == '(' ? enter(shell, '(', 1) : leave(shell, 1);
+    if (*s == '(') {
+        level->has_command = false; /* a command may follow f() or a (pattern) */
+        return enter(shell, '(', 1);
+    }
+    if (*s == ')' && level->open_cases == 0)
+        return leave(shell, 1);
     if (strncmp(s, "<<<", 3) == 0 || ((*s == '>' || *s == '<') && s[1] == '&'))
         return s[1] == '&' ? 2 : 3;
     shell->heredoc_pending |= *s == '<' && s[1] == '<';
     shell->after_heredoc |= *s == '\n' && shell->heredoc_pending;
-    if (strchr("\n;&|", *s) && !level->in_test)
-        *level = (struct shell_level){.opener = level->opener};
+    if (strchr("\n;&|)", *s) && !level->in_test)
+        *level = (struct shell_level){.opener = level->opener, .open_cases = level->open_cases};
     return 1;
 }
 

@@ -25,6 +25,7 @@ struct shell_level {
     char opener; /* one of ( ' " ` and the letters in shell.c */
     struct script_finder finder;
     bool has_command, evaluates, compares, has_value, in_test;
+    size_t open_cases; /* in these, a ) ends a pattern */
     char word[32];
     size_t word_len;
 };

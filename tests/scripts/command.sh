@@ -40,6 +40,8 @@ test_hostile_values_arrive_as_they_are() {
         "'; touch ran; '" '"; touch ran; "' $'two\nlines' "back\\" '' '$HOME' >values
     local script
     for script in 'printf "%s\0" {}' 'printf "%s\0" "{}"' "printf '%s\\0' '{}'" 'printf "%s\0"' \
+        'x="$(case x in y) ;; (z) ;; *) printf %s. {} ;; esac)"; printf "%s\0" "${x%.}"' \
+        'f() { for v in {}; do if true; then printf "%s\0" "$v" | cat; fi; done; }; f' \
         'x=$(printf "%s." "{}"); printf "%s\0" "${x%.}" # {}'; do
         weir run -0k --shell "$script" <values | cmp - values
         [[ $script != *{}* ]] || weir run -0k sh -c "$script" <values | cmp - values
@@ -55,6 +57,11 @@ test_forms_that_would_run_a_value_are_refused() {
     refuses 'use $(...)' weir run --shell 'echo `echo {}`' ::: 1
     refuses 'eval' weir run --shell 'true && eval echo "$(echo {})"' ::: 1
     refuses 'another shell' weir run --shell 'nice bash -c "echo {}"' ::: 1
+    local script
+    for script in 'case x in x) eval {} ;; esac' 'case x in (x) eval {} ;; esac' 'f() { eval {}; }' \
+        'function f { eval {}; }' $'true && \\\n eval {}' $'bash \\\n -c "echo {}"'; do
+        refuses 'would run it' weir run bash -c "$script" ::: 1
+    done
     refuses 'use [ ]' weir run bash -c '[[ {} -eq 1 ]]' ::: 1
     refuses 'here-document' weir run --shell $'cat <<E\n{}\nE' ::: 1
     refuses 'variable first' weir run --shell 'echo ${x:-{}}' ::: 1
