@@ -18,15 +18,25 @@ bool finder_expects_script(const struct script_finder *finder)
     return finder->saw_c && finder->state != FINDER_OPTION_VALUE;
 }
 
+/* ./script is the user's own program. */
+static bool is_system_tool(const char *word, const char *name, const char *tools)
+{
+    return is_one_of(name, tools) && (name == word || (*word == '/' && strstr(word, "bin/")));
+}
+
 bool finder_take(struct script_finder *finder, const char *word)
 {
     const bool is_option = (*word == '-' || *word == '+') && word[1] && !strpbrk(word, " \t\n{");
     const char *slash = strrchr(word, '/'), *name = slash ? slash + 1 : word;
     if (finder->state == FINDER_OPTION_VALUE) {
         finder->state = FINDER_OPTIONS;
+    } else if (finder->state == FINDER_WRAPPER && strcmp(word, "--") == 0 && !finder->saw_c) {
+        finder->state = FINDER_OPTIONS;
     } else if (finder->state != FINDER_IDLE && is_option) {
         const bool is_long = word[1] == '-';
         finder->saw_c |= is_long ? strcmp(word, "--command") == 0 : strchr(word, 'c') != NULL;
+        finder->awaits_value = is_long ? is_one_of(word, "--wait --timeout --conflict-exit-code")
+                                       : strchr("wE", word[strlen(word) - 1]) != NULL;
         if (finder->state == FINDER_OPTIONS &&
             (is_long ? is_one_of(word, "--rcfile --init-file") : strpbrk(word, "oO") != NULL))
             finder->state = FINDER_OPTION_VALUE;
@@ -35,9 +45,17 @@ bool finder_take(struct script_finder *finder, const char *word)
         finder->saw_c = false;
         return true;
     } else if (is_one_of(name, "sh bash dash ash zsh ksh ksh93 mksh posh yash fish csh tcsh")) {
-        *finder = (struct script_finder){FINDER_OPTIONS, false, is_one_of(name, "fish csh tcsh")};
-    } else if (is_one_of(name, "su runuser flock script")) {
-        *finder = (struct script_finder){FINDER_WRAPPER, false, false};
+        finder->foreign = is_one_of(name, "fish csh tcsh");
+        if (finder->state != FINDER_WRAPPER) /* su -s /bin/sh USER -c */
+            finder->state = FINDER_OPTIONS;
+    } else if (is_system_tool(word, name, "su runuser script")) {
+        *finder = (struct script_finder){.state = FINDER_WRAPPER};
+    } else if (is_system_tool(word, name, "flock")) {
+        *finder = (struct script_finder){.state = FINDER_LOCK_FILE};
+    } else if (finder->state == FINDER_LOCK_FILE) {
+        if (!finder->awaits_value)
+            finder->state = FINDER_OPTIONS;
+        finder->awaits_value = false;
     } else if (finder->state == FINDER_OPTIONS) {
         finder->state = FINDER_IDLE; /* sh FILE */
     }

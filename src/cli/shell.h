@@ -12,9 +12,16 @@ enum quoting { QUOTING_NONE, QUOTING_BARE, QUOTING_SINGLE, QUOTING_DOUBLE, QUOTI
 
 /* Follows the words of one command, to find the one that is a script: sh -c SCRIPT. */
 struct script_finder {
-    enum { FINDER_IDLE, FINDER_OPTIONS, FINDER_OPTION_VALUE, FINDER_WRAPPER } state;
+    enum {
+        FINDER_IDLE,
+        FINDER_OPTIONS,
+        FINDER_OPTION_VALUE,
+        FINDER_WRAPPER,  /* su and the like, which take -c anywhere before -- */
+        FINDER_LOCK_FILE /* flock, which takes -c only straight after its file */
+    } state;
     bool saw_c;
-    bool foreign; /* not a POSIX shell */
+    bool awaits_value; /* of an option of flock */
+    bool foreign;      /* not a POSIX shell */
 };
 bool finder_expects_script(const struct script_finder *finder);
 bool finder_take(struct script_finder *finder, const char *word); /* whether it is the script */

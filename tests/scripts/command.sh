@@ -73,6 +73,17 @@ test_forms_that_would_run_a_value_are_refused() {
     prints 'eval 1' weir run --shell 'echo eval $(sh -c '\''echo "$1"'\'' sh {})' ::: 1
 }
 
+test_only_a_shells_own_c_option_takes_a_script() {
+    prints '-c a.c' weir run flock lock echo -c {}.c ::: a
+    prints '-c a.c' weir run --shell 'flock -w 60 lock echo -c {}.c' ::: a
+    prints './script -c a.json' weir run --dry-run ./script -c {}.json ::: a
+    prints 'runuser -u me -- cc -c a.c' weir run --dry-run runuser -u me -- cc -c {}.c ::: a
+    prints 'a;b' weir run flock -w 60 lock -c 'echo {}' ::: 'a;b'
+    prints 'a;b' weir run flock lock sh -c 'echo {}' ::: 'a;b'
+    gives 0 weir run --dry-run su -s /bin/sh me -c 'echo {}' ::: a
+    grep -q '^WEIR_1=a su' out
+}
+
 test_lists_as_people_save_them() {
     local text
     for text in 'a\nb c\n' 'a\r\nb c\r\n' '\xef\xbb\xbfa\nb c' '\n\na\n \n\r\nb c\n\n'; do
