@@ -47,12 +47,28 @@ static size_t width_of(const struct strings *cells)
     return width;
 }
 
-static bool split_by_any(struct table *table, const char *delimiters)
+/* Returns the first delimiter that leaves no quoted cell open, or NUL. */
+static char split_by_any(struct table *table, const char *delimiters)
 {
-    for (; *delimiters; delimiters++)
-        if (split(&table->record, *delimiters, &table->cells))
-            return true;
-    return false;
+    while (*delimiters && !split(&table->record, *delimiters, &table->cells))
+        delimiters++;
+    return *delimiters;
+}
+
+/* Whether the first cell that breaks the rules of quoting has more than one line. */
+static bool has_runaway_cell(const struct table *table, char delimiter)
+{
+    struct csv_parser parser;
+    struct strings sound = {0};
+    csv_init(&parser, CSV_STRICT);
+    csv_set_delim(&parser, (unsigned char)delimiter);
+    csv_parse(&parser, table->record.data, table->record.len, on_cell, NULL, &sound);
+    const bool runs_away = csv_error(&parser) == CSV_EPARSE &&
+                           strings_len(&sound) < strings_len(&table->cells) &&
+                           strchr(strings_at(&table->cells, strings_len(&sound)), '\n');
+    csv_free(&parser);
+    strings_free(&sound);
+    return runs_away;
 }
 
 /* Reads lines until no quoted cell is open, and splits them. */
@@ -76,8 +92,18 @@ static enum read_outcome read_record(struct table *table, const char *delimiters
         }
         text_add(&table->record, "\n", !first);
         text_add(&table->record, line, len);
-        if ((first || memchr(line, '"', len)) && split_by_any(table, delimiters))
+        const char delimiter =
+            first || memchr(line, '"', len) ? split_by_any(table, delimiters) : 0;
+        if (!delimiter)
+            continue;
+        /* A stray quote would otherwise make one row of several. */
+        if (first || delimiters[1] || !has_runaway_cell(table, delimiter))
             return READ_ONE;
+        problem_set(problem,
+                    "%s, line %" PRIu64 ": a quote runs on to line %" PRIu64
+                    "; close it, and write \"\" for a quote inside a quoted cell",
+                    table->lines->name, table->record_line, table->lines->number);
+        return READ_FAILED;
     }
 }
 
@@ -203,6 +229,15 @@ enum read_outcome table_next(struct table *table, struct strings *values, struct
             table->header_line, columns,
             table->header_is_certain ? ""
                                      : "; if that line is a title, remove it or name a {column}");
+        return READ_FAILED;
+    }
+    /* A title has no separator to go by, so each row below it would pass for one cell. */
+    if (columns == 1 && !table->header_is_certain &&
+        strpbrk(strings_at(&table->cells, 0), "\t;|")) {
+        problem_set(problem,
+                    "%s, line %" PRIu64 ": a separator, but the header on line %" PRIu64
+                    " has none; if that line is a title, remove it or name a {column}",
+                    table->lines->name, table->record_line, table->header_line);
         return READ_FAILED;
     }
     if (repeats_header(table)) {

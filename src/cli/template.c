@@ -4,6 +4,7 @@
 #include "cli/table.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 struct parser {
     struct command_template *template;
@@ -231,11 +232,36 @@ static bool append_values(struct command_template *template, struct problem *pro
     return true;
 }
 
+/* {Price (USD)} and {next} look like code, so they were left as text. */
+static bool check_unmatched(const struct command_template *template, const struct strings *names,
+                            struct problem *problem)
+{
+    for (size_t column = 0; column < strings_len(names); column++) {
+        const char *name = strings_at(names, column);
+        const size_t len = strlen(name);
+        if (is_column_name(name, len))
+            continue;
+        for (size_t i = 0; i < template->spec.word_count; i++) {
+            const char *word = template->spec.words[i];
+            for (const char *at = word; (at = strchr(at, '{')); at++)
+                if (strncasecmp(at + 1, name, len) == 0 && at[len + 1] == '}' &&
+                    (at == word || at[-1] != '$'))
+                    return problem_set(problem,
+                                       "%.*s cannot be told from code; write {%zu} for that "
+                                       "column, or put a space after the { if it is code",
+                                       (int)len + 2, at, column + 1);
+        }
+    }
+    return true;
+}
+
 bool template_bind(struct command_template *template, const struct strings *names,
                    size_t rows_per_job, struct problem *problem)
 {
     const size_t values = strings_len(names) * rows_per_job;
     size_t column = 0;
+    if (!check_unmatched(template, names, problem))
+        return false;
     for (size_t i = 0; i < buffer_count(&template->pieces, struct piece); i++) {
         struct piece *piece = &buffer_items(&template->pieces, struct piece)[i];
         if (piece->kind != PIECE_VALUES)

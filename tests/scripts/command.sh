@@ -119,6 +119,10 @@ test_bad_tables_name_the_cause_and_run_nothing() {
     bad 'a,b\n1,2\n\n3\n' 'line 4: 1 cell, but the header on line 1 has 2'
     bad 'a,b\n1,2,3\n' 'line 2: 3 cells'
     bad 'Title\na,b\n1,2\n' 'if that line is a title' {1}
+    bad 'Title\na\tb\n1\t2\n' 'line 2: a separator, but the header on line 1 has none' {1}
+    bad 'Title\na;b\n1;2\n' 'if that line is a title' {}
+    bad 'a,b\n1,"x\n2,"y"\n' 'line 2: a quote runs on to line 3'
+    bad 'a,Price (USD)\n1,2\n' 'write {2} for that column' '{Price (USD)}'
     bad 'a,b\n1,2\n' 'line 1: no column for {c}; the columns are: a, b' {c}
     bad 'a,A\n1,2\n' 'more than one column for {a}'
     bad 'a,b\n1,"2\n3,4\n' 'line 2: a quoted cell is never closed'
