@@ -118,6 +118,20 @@ START_TEST(the_bar_never_mixes_with_output)
     await_text("\r\033[Kline-b\r\nweir: 1 of 3 jobs failed: exit 1 (1)\r\n");
 }
 
+START_TEST(no_bar_while_others_write_to_the_terminal)
+{
+    /* The test is that the time for a bar passes. */
+    if (_i == 0) {
+        type("weir run sleep ::: 1.3 | cat; echo status $?\n");
+    } else {
+        type("weir run sleep; echo status $?\n");
+        await_text("reading values from the terminal");
+        type("1.3\n\4");
+    }
+    await_text("status 0");
+    expect(!strstr(screen, "0 failed"));
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "terminal");
@@ -128,4 +142,5 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, ctrl_z_stops_the_jobs_and_their_clocks, 0, 2);
 #endif
     tcase_add_test(tests, the_bar_never_mixes_with_output);
+    tcase_add_loop_test(tests, no_bar_while_others_write_to_the_terminal, 0, 2);
 }

@@ -53,11 +53,13 @@ static void interrupt(struct run *run, int sig, int times)
         raise_unblocked(sig);
 }
 
-static bool shows_bar(const struct run *run)
+/* It must be the only writer to the terminal. Typing is another, and so is a tee or grep after us.
+ */
+static bool shows_bar(const struct run *run, bool stdout_is_pipe)
 {
     const char *term = getenv("TERM");
-    return run->is_terminal[1] && run->options.mode != OUTPUT_UNGROUPED &&
-           !(term && strcmp(term, "dumb") == 0);
+    return run->is_terminal[1] && run->options.mode != OUTPUT_UNGROUPED && !stdout_is_pipe &&
+           !run->reads_terminal && !(term && strcmp(term, "dumb") == 0);
 }
 
 static void *monitor_main(void *arg)
@@ -68,7 +70,7 @@ static void *monitor_main(void *arg)
     struct pollfd fds[] = {{run->quit_fd, POLLIN, 0},
                            {run->signal_fd, POLLIN, 0},
                            {is_pipe ? STDOUT_FILENO : -1, 0, 0}};
-    weir_ns next_draw = shows_bar(run) ? run->began + BAR_DELAY : WEIR_FOREVER;
+    weir_ns next_draw = shows_bar(run, is_pipe) ? run->began + BAR_DELAY : WEIR_FOREVER;
     weir_ns last_interrupt = 0;
     for (int interrupts = 0; !fds[0].revents;) {
         poll(fds, 3, clock_poll_ms(next_draw));

@@ -277,6 +277,7 @@ static void check_combination(struct options *o)
     for (size_t i = 0; i < o->input.source_count; i++)
         from_stdin += o->input.sources[i].kind != SOURCE_WORDS &&
                       strcmp(*o->input.sources[i].words, "-") == 0;
+    o->reads_stdin = from_stdin > 0;
     if (from_stdin > 1)
         die("standard input can be only one of the sources");
     if (o->command.word_count == 0 && !o->command.shell)

@@ -9,6 +9,7 @@ enum output_mode { OUTPUT_GROUPED, OUTPUT_LINES, OUTPUT_UNGROUPED };
 
 struct options {
     struct input input;
+    bool reads_stdin;
     struct template_spec command;
     bool drops_values; /* -n0 */
 

@@ -51,8 +51,11 @@ static void open_input(struct run *run)
     struct options *options = &run->options;
     struct input *input = &options->input;
     struct problem problem;
-    if (!template_parse(&run->template, &options->command, &problem) ||
-        !input_open(input, &run->template.columns, &problem) ||
+    if (!template_parse(&run->template, &options->command, &problem))
+        die("%s", problem.text);
+    if ((run->reads_terminal = options->reads_stdin && isatty(STDIN_FILENO)))
+        fputs("weir: reading values from the terminal; Ctrl-D ends them\n", stderr);
+    if (!input_open(input, &run->template.columns, &problem) ||
         (!input->ended &&
          !template_bind(&run->template, &input->names, input->rows_per_job, &problem)))
         die("%s", problem.text);

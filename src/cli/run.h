@@ -66,7 +66,7 @@ struct run {
     struct spool_reader reader;
     bool broken[2]; /* nothing more is written to stdout, or stderr */
     bool bar_is_shown, mid_line;
-    bool is_terminal[2];
+    bool is_terminal[2], reads_terminal;
     FILE *joblog;
     int results_fd, spare_fd;
     weir_ns results_since;
