@@ -105,6 +105,7 @@ void monitor_start(struct run *run)
         if (sigaction(watched[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) /* nohup */
             sigaddset(&set, watched[i]);
     }
+    run->watched = set;
     run->signal_fd = signalfd(-1, &set, SFD_CLOEXEC);
     run->quit_fd = eventfd(0, EFD_CLOEXEC);
     run->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -127,4 +128,6 @@ void monitor_stop(struct run *run)
 {
     eventfd_write(run->quit_fd, 1);
     pthread_join(run->monitor, NULL);
+    /* No job is left to stop, and the summary or the ledger may yet block. */
+    pthread_sigmask(SIG_UNBLOCK, &run->watched, NULL);
 }

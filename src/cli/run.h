@@ -13,6 +13,7 @@
 #include "cli/options.h"
 #include "cli/spool.h"
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <weir-ledger.h>
 
@@ -82,6 +83,7 @@ struct run {
 
     pthread_t monitor;
     int signal_fd, quit_fd;
+    sigset_t watched;
 };
 
 /* control.c. Any thread may call these, with or without run->output. */

@@ -282,6 +282,20 @@ test_sigterm_stops_the_jobs_and_is_raised_again() {
     [ ! -e ran ]
 }
 
+test_a_stuck_summary_can_be_interrupted() {
+    mkfifo full
+    exec 3<>full
+    dd if=/dev/zero of=full oflag=nonblock 2>/dev/null || true
+    weir run --joblog log true ::: a b :::+ 1 2>full 3>&- &
+    local runner=$! status=0
+    # shellcheck disable=SC2317 # called by eventually
+    ends() { is_gone "$runner" || ! kill -TERM "$runner"; }
+    eventually has_lines 2 log
+    eventually ends
+    wait $runner || status=$?
+    same $status 143
+}
+
 test_an_ignored_sigchld_loses_no_status() {
     gives 1 env --ignore-signal=CHLD weir run --shell ::: true 'exit 4'
     said '1 of 2 jobs failed: exit 4'
