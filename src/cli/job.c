@@ -90,6 +90,7 @@ static void count(const struct job *job)
     }
     if (has_failed(job)) {
         tally->failed++;
+        tally->not_found += job->result.cause == WEIR_CAUSE_START && job->result.error == ENOENT;
         weir_result_str(&job->result, cause, sizeof cause);
         count_cause(tally, cause);
     }

@@ -73,6 +73,12 @@ void progress_summarise(struct run *run)
                    tally->ended == 1 ? "" : "s", causes.data);
         buffer_free(&causes);
     }
+    /* GNU parallel hands every command to a shell. */
+    if (tally->not_found > 0 && !run->options.command.shell &&
+        strpbrk(run->options.command.words[0], " =|;<>"))
+        output_say(
+            run,
+            "the command's first word was taken as a program; if it is shell code, add --shell");
     if (run->halted || run->signal)
         output_say(run,
                    "%s: %" PRIu64 " job%s finished, %" PRIu64 " cut short, the rest not started",

@@ -45,7 +45,7 @@ struct cause {
 struct tally {
     uint64_t total; /* 0 until it is known */
     uint64_t ended, failed, cut_short, unstarted;
-    uint64_t claimed;
+    uint64_t claimed, not_found;
     uint64_t elsewhere, beforehand; /* ended by other runners of the ledger; those before we came */
     struct cause causes[8];
 };

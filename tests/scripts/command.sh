@@ -161,6 +161,8 @@ test_failures_are_named_and_summed_up() {
     said 'killed by SIGKILL (1)'
     gives 1 weir run no-such-program ::: 1
     said 'could not start: No such file or directory'
+    gives 1 weir run 'echo {} | wc' ::: 1
+    said 'add --shell'
     gives 1 weir run --timeout 50ms sleep ::: 60
     said 'timed out'
 }
