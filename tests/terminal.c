@@ -82,7 +82,7 @@ START_TEST(ctrl_c_stops_everything_and_keeps_the_output)
 START_TEST(a_second_ctrl_c_kills)
 {
     type("weir run --shell 'trap \"echo 1 >asked\" INT; trap \"touch waited\" TERM; echo $$ >{}; "
-         "while :; do sleep 1; done' ::: a\n");
+         "while :; do sleep 0.01; done' ::: a\n");
     const long pid = await_pid("a");
     type("\3");
     await_pid("asked");
@@ -109,13 +109,15 @@ START_TEST(the_bar_never_mixes_with_output)
 {
     type("weir run -j1 --shell 'until [ -e {} ]; do sleep 0.01; done; echo line-{}; [ {} != . ]' "
          "::: . a b\n");
+    await_text("job 1 failed"); /* which erases any bar before it */
     await_text("] 1/3");
     await_text("1 failed  ETA ");
     write_file("a", "", 0600);
     await_text("\r\033[Kline-a\r\n");
     await_text("] 2/3");
     write_file("b", "", 0600);
-    await_text("\r\033[Kline-b\r\nweir: 1 of 3 jobs failed: exit 1 (1)\r\n");
+    await_text("\r\033[Kline-b\r\n");
+    await_text("weir: 1 of 3 jobs failed: exit 1 (1)\r\n");
 }
 
 START_TEST(no_bar_while_others_write_to_the_terminal)

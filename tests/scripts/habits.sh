@@ -69,15 +69,18 @@ test_halt() {
 }
 
 test_joblog_and_results() {
-    printf '#!/bin/sh\ncase $1 in a*) echo hi ;; b) exit 3 ;; c) exec sleep 9 ;; esac\n' >job
+    printf '#!/bin/sh\ncase $1 in a*) echo hi ;; b) exit 3 ;; c) exec sleep 60 ;; esac\n' >job
     chmod +x job
-    parallel -j1 --timeout 1 --joblog theirs --results their.d ./job ::: 'a/ b' b c >/dev/null || true
-    gives 1 weir run -j1 --timeout 1 --joblog ours --results our.d ./job ::: 'a/ b' b c
+    parallel -j1 --joblog theirs --results their.d ./job ::: 'a/ b' b >/dev/null || true
+    gives 1 weir run -j1 --joblog ours --results our.d ./job ::: 'a/ b' b
+    # Apart, so that a busy machine cannot time the other jobs out.
+    parallel --timeout 1 --joblog +theirs --results their.d ./job ::: c || true
+    gives 1 weir run --timeout 1 --joblog +ours --results our.d ./job ::: c
     diff <(cut -f 1,2,5- ours) <(cut -f 1,2,5- theirs)
     diff -r -x seq our.d their.d
-    same "$(grep -cP '\t\d{10}\.\d{3}\t +\d\.\d{3}\t' ours)" 3
+    same "$(grep -cP '\t\d{10}\.\d{3}\t +\d+\.\d{3}\t' ours)" 3
     # It can take over from our log.
-    same "$(parallel -k --resume --joblog ours echo ::: a b c d)" d
+    same "$(parallel -k --resume --joblog ours echo ::: a b c)" c
 }
 
 run_tests test_
