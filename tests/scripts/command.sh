@@ -35,6 +35,7 @@ test_placeholders() {
     refuses '{3} is in the command, but each job has 1 value' weir run echo {3} ::: v
 }
 
+# shellcheck disable=SC2094 # both ends only read the file
 test_hostile_values_arrive_as_they_are() {
     printf '%s\0' "it's" 'a  "b"' '$(touch ran)' '`touch ran`' '{}' '{%}' '*' '-n' $'\xff\xfe' \
         "'; touch ran; '" '"; touch ran; "' $'two\nlines' "back\\" '' '$HOME' >values
