@@ -82,6 +82,7 @@ int weir_ledger_end_list(weir_ledger *ledger); /* for good: later calls are not 
 /* For good: claim no more, and hand back what has not started. Running jobs are left to the pool.
  */
 int weir_ledger_stop(weir_ledger *ledger);
+int weir_ledger_pause(weir_ledger *ledger, bool paused); /* meanwhile nothing more is claimed */
 /* Around stopping this process for Ctrl-Z, on one thread: it then holds no database lock. */
 int weir_ledger_suspend(weir_ledger *ledger);
 int weir_ledger_continue(weir_ledger *ledger);

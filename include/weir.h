@@ -178,6 +178,7 @@ typedef struct {
 typedef struct {
     size_t slot;
     unsigned attempt;
+    unsigned reserved;
 } weir_launch;
 
 /* Both run on workers, one call at a time for a job, and before its `done`. */

@@ -108,7 +108,8 @@ START_TEST(ctrl_z_stops_the_jobs_and_their_clocks)
 START_TEST(the_bar_never_mixes_with_output)
 {
     type("weir run -j1 --shell 'until [ -e {} ]; do sleep 0.01; done; echo line-{}; [ {} != . ]' "
-         "::: . a b\n");
+         "::: . a b");
+    type(_i ? " | cat\n" : "\n");
     await_text("job 1 failed"); /* which erases any bar before it */
     await_text("] 1/3");
     await_text("1 failed  ETA ");
@@ -116,20 +117,17 @@ START_TEST(the_bar_never_mixes_with_output)
     await_text("\r\033[Kline-a\r\n");
     await_text("] 2/3");
     write_file("b", "", 0600);
-    await_text("\r\033[Kline-b\r\n");
+    const size_t before = seen; /* through a pipe, the last two come in either order */
+    await_text(_i ? "line-b\r\n" : "\r\033[Kline-b\r\n");
+    seen = before;
     await_text("weir: 1 of 3 jobs failed: exit 1 (1)\r\n");
 }
 
-START_TEST(no_bar_while_others_write_to_the_terminal)
+START_TEST(no_bar_while_values_are_typed)
 {
-    /* The test is that the time for a bar passes. */
-    if (_i == 0) {
-        type("weir run sleep ::: 1.3 | cat; echo status $?\n");
-    } else {
-        type("weir run sleep; echo status $?\n");
-        await_text("reading values from the terminal");
-        type("1.3\n\4");
-    }
+    type("weir run sleep; echo status $?\n");
+    await_text("reading values from the terminal");
+    type("1.3\n\4"); /* the test is that the time for a bar passes */
     await_text("status 0");
     expect(!strstr(screen, "0 failed"));
 }
@@ -143,6 +141,6 @@ void add_tests(Suite *suite)
 #ifdef HAVE_SQLITE
     tcase_add_loop_test(tests, ctrl_z_stops_the_jobs_and_their_clocks, 0, 2);
 #endif
-    tcase_add_test(tests, the_bar_never_mixes_with_output);
-    tcase_add_loop_test(tests, no_bar_while_others_write_to_the_terminal, 0, 2);
+    tcase_add_loop_test(tests, the_bar_never_mixes_with_output, 0, 2);
+    tcase_add_test(tests, no_bar_while_values_are_typed);
 }

@@ -1,10 +1,20 @@
-/* The ways in which a run stops early. */
+/* When a run holds back, and the ways in which it stops early. */
 #include "cli/run.h"
 
 #include <poll.h>
 #include <stdarg.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+/* How far we get ahead of the output. It lets -k go on past a slow job, and lets the progress bar
+ * learn the total of most piped lists. */
+enum { WINDOW_JOBS = 8192, WINDOW_BYTES = 2 << 20 };
+
+bool run_is_full(const struct run *run)
+{
+    return run->held_jobs > 2 * run->at_once &&
+           (run->held_jobs >= 2 * run->at_once + WINDOW_JOBS || run->held_bytes > WINDOW_BYTES);
+}
 
 void run_stop(struct run *run)
 {

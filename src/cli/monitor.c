@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define BAR_DELAY WEIR_SEC(1)
@@ -53,24 +52,21 @@ static void interrupt(struct run *run, int sig, int times)
         raise_unblocked(sig);
 }
 
-/* It must be the only writer to the terminal. Typing is another, and so is a tee or grep after us.
- */
-static bool shows_bar(const struct run *run, bool stdout_is_pipe)
+/* Jobs that write for themselves would mix with it, and so would typing. */
+static bool shows_bar(const struct run *run)
 {
     const char *term = getenv("TERM");
-    return run->is_terminal[1] && run->options.mode != OUTPUT_UNGROUPED && !stdout_is_pipe &&
-           !run->reads_terminal && !(term && strcmp(term, "dumb") == 0);
+    return run->is_terminal[1] && run->options.mode != OUTPUT_UNGROUPED && !run->reads_terminal &&
+           !(term && strcmp(term, "dumb") == 0);
 }
 
 static void *monitor_main(void *arg)
 {
     struct run *run = arg;
-    struct stat out;
-    const bool is_pipe = fstat(STDOUT_FILENO, &out) == 0 && S_ISFIFO(out.st_mode);
     struct pollfd fds[] = {{run->quit_fd, POLLIN, 0},
                            {run->signal_fd, POLLIN, 0},
-                           {is_pipe ? STDOUT_FILENO : -1, 0, 0}};
-    weir_ns next_draw = shows_bar(run, is_pipe) ? run->began + BAR_DELAY : WEIR_FOREVER;
+                           {run->is_pipe ? STDOUT_FILENO : -1, 0, 0}};
+    weir_ns next_draw = shows_bar(run) ? run->began + BAR_DELAY : WEIR_FOREVER;
     weir_ns last_interrupt = 0;
     for (int interrupts = 0; !fds[0].revents;) {
         poll(fds, 3, clock_poll_ms(next_draw));

@@ -4,10 +4,13 @@
 
 #include <poll.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 
 void output_open(struct run *run)
 {
+    struct stat out;
     spool_disk_open(&run->disk);
+    run->is_pipe = fstat(STDOUT_FILENO, &out) == 0 && S_ISFIFO(out.st_mode);
     run->is_terminal[0] = isatty(STDOUT_FILENO);
     run->is_terminal[1] = isatty(STDERR_FILENO);
 }
@@ -39,11 +42,15 @@ void output_write(struct run *run, int fd, const char *data, size_t len)
 {
     if (len == 0 || run->broken[fd - 1])
         return;
-    if (run->is_terminal[fd - 1])
+    /* What goes into a pipe may well reach the same terminal, through tee or grep. */
+    const bool is_piped = fd == STDOUT_FILENO && run->is_pipe && run->is_terminal[1];
+    if (run->is_terminal[fd - 1] || is_piped)
         output_hide_bar(run);
-    if (run->is_terminal[fd - 1] || fd == STDERR_FILENO)
+    if (run->is_terminal[fd - 1] || is_piped || fd == STDERR_FILENO)
         run->mid_line = data[len - 1] != '\n';
     const int rc = write_all(fd, data, len);
+    if (is_piped)
+        run->piped_at = clock_now();
     run->broken[fd - 1] = rc < 0;
     if (rc == -EPIPE)
         run_reader_left(run);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 24 };
@@ -40,13 +41,21 @@ static void compose(struct run *run, struct buffer *line)
     }
 }
 
+/* Not from the background, nor while a pager has the screen. */
+static bool terminal_is_ours(const struct run *run)
+{
+    struct termios modes;
+    const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    return (foreground < 0 || foreground == getpgrp()) &&
+           !(run->is_pipe && tcgetattr(STDERR_FILENO, &modes) == 0 && !(modes.c_lflag & ICANON));
+}
+
 void progress_draw(struct run *run)
 {
-    /* From the background it would scribble over whatever the user is doing. */
-    const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-    if ((foreground >= 0 && foreground != getpgrp()) || pthread_mutex_trylock(&run->output) != 0)
+    if (!terminal_is_ours(run) || pthread_mutex_trylock(&run->output) != 0)
         return;
-    if (!run->mid_line) {
+    /* The program after us gets time to print what we gave it. */
+    if (!run->mid_line && clock_passed(run->piped_at + WEIR_MS(500))) {
         struct winsize size = {0};
         struct buffer line = {0};
         ioctl(STDERR_FILENO, TIOCGWINSZ, &size);

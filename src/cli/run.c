@@ -5,10 +5,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* How far we read ahead of the jobs that run. It lets -k go on past a slow job, and lets the
- * progress bar learn the total of most piped lists. */
-enum { WINDOW_JOBS = 8192, WINDOW_BYTES = 2 << 20 };
-
 static enum read_outcome next_values(struct run *run, struct strings *values,
                                      struct problem *problem)
 {
@@ -90,8 +86,7 @@ static void open_pool(struct run *run)
 static bool await_room(struct run *run)
 {
     pthread_mutex_lock(&run->lock);
-    while (!run->stopping && run->held_jobs > 2 * run->at_once &&
-           (run->held_jobs >= 2 * run->at_once + WINDOW_JOBS || run->held_bytes > WINDOW_BYTES))
+    while (!run->stopping && run_is_full(run))
         pthread_cond_wait(&run->room, &run->lock);
     const bool go = !run->stopping;
     pthread_mutex_unlock(&run->lock);

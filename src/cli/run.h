@@ -67,7 +67,8 @@ struct run {
     struct spool_reader reader;
     bool broken[2]; /* nothing more is written to stdout, or stderr */
     bool bar_is_shown, mid_line;
-    bool is_terminal[2], reads_terminal;
+    weir_ns piped_at; /* the last write to stdout, if it is a pipe */
+    bool is_pipe, is_terminal[2], reads_terminal;
     FILE *joblog;
     int results_fd, spare_fd;
     weir_ns results_since;
@@ -76,6 +77,7 @@ struct run {
     pthread_cond_t room; /* the window has room, or `stopping` */
     struct tally tally;
     size_t held_jobs, held_bytes; /* started and not yet printed */
+    bool claims_paused;
     bool stopping, halted, reader_left, input_was_cut;
     int signal;
     bool has_trouble;
@@ -92,6 +94,7 @@ void run_abort(struct run *run, const char *format, ...) __attribute__((format(p
 void run_note_trouble(struct run *run, const struct problem *problem);
 void run_reader_left(struct run *run);
 bool run_is_stopping(struct run *run);
+bool run_is_full(const struct run *run); /* under run->lock */
 bool stdout_is_closed(void);
 
 /* job.c. Takes the values over. `claim` is NULL without a ledger. */

@@ -68,7 +68,15 @@ static int start(weir_claim *claim, void *ctx)
 static void report(const weir_claim *claim, weir_job *handle, bool stored, void *job)
 {
     (void)claim;
+    struct run *run = ((struct job *)job)->run;
     job_end(job, weir_job_result(handle), !stored);
+    /* With -k, finished jobs pile up behind a slow one. */
+    pthread_mutex_lock(&run->lock);
+    const bool is_full = run_is_full(run), changed = is_full != run->claims_paused;
+    run->claims_paused = is_full;
+    pthread_mutex_unlock(&run->lock);
+    if (changed)
+        weir_ledger_pause(run->ledger, is_full);
 }
 
 static void *work(void *arg)

@@ -221,7 +221,8 @@ static void plan_claim(struct keeper *k, struct errand *errand)
     struct work *work = k->work;
     const size_t at_once = work->opts.at_once;
     k->runs_suspect &= work->active > 0;
-    if (must_wind_up(k) || k->runs_suspect || work->active >= at_once + work->ahead / 2 ||
+    if (must_wind_up(k) || k->ledger->paused || k->runs_suspect ||
+        work->active >= at_once + work->ahead / 2 ||
         work->unreported > 2 * (at_once + work->ahead) || !clock_passed(k->claim_at))
         return;
     while (errand->source < SOURCES && !has_rows(k, errand->source, &errand->range))

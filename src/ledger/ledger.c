@@ -212,10 +212,10 @@ int weir_ledger_close(weir_ledger *ledger)
     return rc;
 }
 
-static int raise_flag(weir_ledger *ledger, bool *flag)
+static int set_flag(weir_ledger *ledger, bool *flag, bool value)
 {
     pthread_mutex_lock(&ledger->lock);
-    *flag = true;
+    *flag = value;
     pthread_cond_broadcast(&ledger->changed);
     pthread_mutex_unlock(&ledger->lock);
     return 0;
@@ -223,10 +223,15 @@ static int raise_flag(weir_ledger *ledger, bool *flag)
 
 int weir_ledger_end_list(weir_ledger *ledger)
 {
-    return ledger ? raise_flag(ledger, &ledger->list_ended) : -EINVAL;
+    return ledger ? set_flag(ledger, &ledger->list_ended, true) : -EINVAL;
 }
 
 int weir_ledger_stop(weir_ledger *ledger)
 {
-    return ledger ? raise_flag(ledger, &ledger->stopped) : -EINVAL;
+    return ledger ? set_flag(ledger, &ledger->stopped, true) : -EINVAL;
+}
+
+int weir_ledger_pause(weir_ledger *ledger, bool paused)
+{
+    return ledger ? set_flag(ledger, &ledger->paused, paused) : -EINVAL;
 }

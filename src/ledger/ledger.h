@@ -44,7 +44,7 @@ struct weir_ledger {
     struct id_set own;   /* also safe to read under load_lock, which its writer holds */
     weir_ns batch_since; /* 0 while the batch is empty */
     int64_t lowest_new;  /* of the ids put in `own` since the keeper looked, or 0 */
-    bool list_ended, stopped, working;
+    bool list_ended, stopped, paused, working;
     int error;
     char message[MESSAGE_SIZE];
 };

@@ -5,7 +5,7 @@
 #include "base/temp.h"
 #include "ledger/ledger.h"
 
-enum { BATCH_JOBS = 16384, BATCH_BYTES = 2 << 20 };
+enum { BATCH_JOBS = 16384, BATCH_BYTES = 2 << 20, PROBE_JOBS = 64 };
 
 struct addition {
     struct roster_entry entry;
@@ -58,19 +58,25 @@ static uint32_t count_repeat(struct repeats *repeats, uint32_t id)
     return ++repeat->count;
 }
 
-/* Runs SQL_FIND_JOB or SQL_ADD_JOB for each job whose id is not known yet. */
-static int ask_for_ids(weir_ledger *ledger, enum statement statement)
+static size_t count_unknown(const weir_ledger *ledger)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < addition_count(ledger); i++)
+        count += additions(ledger)[i].id == 0;
+    return count;
+}
+
+/* Runs SQL_FIND_JOB or SQL_ADD_JOB for up to `most` of the jobs whose id is not known yet. */
+static int ask_for_ids(weir_ledger *ledger, enum statement statement, size_t most)
 {
     struct addition *jobs = additions(ledger);
-    size_t first = 0;
-    while (first < addition_count(ledger) && jobs[first].id)
-        first++;
-    if (first == addition_count(ledger))
+    if (count_unknown(ledger) == 0)
         return 0;
 
     struct txn txn = TXN(ledger, statement == SQL_ADD_JOB ? ACCESS_LOAD : ACCESS_READ);
     while (txn_next(&txn)) {
-        for (size_t i = first; i < addition_count(ledger); i++) {
+        for (size_t i = 0, asked = 0; i < addition_count(ledger) && asked < most; i++) {
+            asked += jobs[i].id == 0;
             const char *command = content_of(ledger, &jobs[i]);
             const size_t len = strlen(command);
             if (!jobs[i].id && statement == SQL_FIND_JOB)
@@ -88,14 +94,26 @@ static int ask_for_ids(weir_ledger *ledger, enum statement statement)
     return txn.error;
 }
 
-/* Looking first means that loading a known list takes no write lock. Looking last finds what
- * another process added in between. */
+/* Looking first means that loading a known list takes no write lock. Adding a few jobs then shows
+ * whether another process is ahead of us. If so we only look again: a hundred runners that each
+ * took the lock for a whole batch would keep one another from renewing their leases. */
 static int resolve(weir_ledger *ledger)
 {
-    int rc = ask_for_ids(ledger, SQL_FIND_JOB);
-    if (rc == 0)
-        rc = ask_for_ids(ledger, SQL_ADD_JOB);
-    return rc < 0 ? rc : ask_for_ids(ledger, SQL_FIND_JOB);
+    for (size_t before = SIZE_MAX;;) {
+        int rc = ask_for_ids(ledger, SQL_FIND_JOB, SIZE_MAX);
+        const size_t unknown = count_unknown(ledger);
+        if (rc < 0 || unknown == 0)
+            return rc;
+        if (unknown == before)
+            return ledger_fail(ledger, -EBADMSG,
+                               "this ledger is damaged: its keys cannot be found");
+        before = unknown;
+        rc = ask_for_ids(ledger, SQL_ADD_JOB, PROBE_JOBS);
+        if (rc == 0 && count_unknown(ledger) < unknown)
+            rc = ask_for_ids(ledger, SQL_ADD_JOB, SIZE_MAX);
+        if (rc < 0)
+            return rc;
+    }
 }
 
 /* Puts the batch's new rows on our list, and gives the repeats their own keys. The keeper may claim

@@ -33,7 +33,8 @@ static void reset_result(weir_job *job)
 
 static void announce(const struct child *child, struct seat *seat)
 {
-    const weir_launch launch = {child->cmd->slot_base + child->slot, child->attempt};
+    const weir_launch launch = {.slot = child->cmd->slot_base + child->slot,
+                                .attempt = child->attempt};
     struct frame frame = {.job = child->job};
     frame_enter(seat, &frame);
     child->cmd->on_launch(child->job, &launch, child->job->ctx);

@@ -1,6 +1,7 @@
 #!/bin/bash
 # weir run, without a ledger or a terminal.
 # shellcheck disable=SC2016,SC1083 # scripts and {placeholders} are meant literally
+# shellcheck disable=SC2094 # cmp only reads
 # shellcheck source=tests/scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 

@@ -5,8 +5,8 @@
 # shellcheck source=tests/scripts/postgres.sh
 . "$source/tests/scripts/postgres.sh"
 if have_postgres; then
-    postgres_start
+    postgres_start 'max_connections = 100'
     export WEIR_TEST_POSTGRES=$pg_dir PATH=$PATH:$pg_bin
 fi
-launcher "tests/check-${1:-ledger}"
-"check-${1:-ledger}"
+launcher tests/check-ledger
+check-ledger

@@ -200,6 +200,20 @@ both_a_runner_hoards_nothing() {
     same "$(sort -u started | wc -l) $(sql 'SELECT max(runs) FROM weir_status')" '100 1'
 }
 
+sqlite_keeping_order_holds_claims_back() {
+    new_ledger
+    # Behind the first job, the others' values soon fill the window.
+    { echo first && seq -f '%0100000g' 400; } >list
+    weir run --ledger "$ledger" --lease 1s -k -j2 -a list --shell '[ {} != first ] || until [ -e go ]; do sleep 0.01; done' &
+    eventually count_is '.running, .total, .succeeded > 20' '1 401 true'
+    eventually has_run_for_a_while
+    same "$(count '.pending > 100')" true
+    touch go
+    wait $!
+    same "$(count .succeeded)" 401
+}
+has_run_for_a_while() { [ "$(sql 'SELECT expires - since FROM weir_runner')" -gt 2500000 ]; }
+
 both_jobs_start_as_their_lines_arrive() {
     new_ledger
     local line
@@ -400,7 +414,7 @@ if grep -q DHAVE_SQLITE "$build/Makefile"; then
 fi
 if have_postgres; then
     engine=postgres
-    postgres_start
+    postgres_start 'max_connections = 100'
     run_tests both_ 'on PostgreSQL'
     run_tests on_postgres_
 fi
