@@ -90,7 +90,7 @@ START_TEST(sharing_the_terminal_never_signals_the_host)
 
 static void on_signal(int sig)
 {
-    weir_pool_interrupt(pool, sig);
+    weir_pool_interrupt(pool, sig); /* NOLINT: it is async-signal-safe */
 }
 
 START_TEST(an_interrupt_sends_its_signal_first)

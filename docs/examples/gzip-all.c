@@ -7,7 +7,7 @@ static weir_pool *pool;
 
 static void on_signal(int sig)
 {
-    weir_pool_interrupt(pool, sig);
+    weir_pool_interrupt(pool, sig); /* NOLINT: it is async-signal-safe */
 }
 
 static void report(weir_job *job, void *path)

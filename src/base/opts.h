@@ -10,7 +10,7 @@ enum { OPTS_MAX_SIZE = 4096 };
 
 static inline bool all_zero(const char *bytes, size_t len)
 {
-    char any = 0;
+    int any = 0;
     for (size_t i = 0; i < len; i++)
         any |= bytes[i];
     return any == 0;

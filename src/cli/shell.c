@@ -28,9 +28,8 @@ bool finder_take(struct script_finder *finder, const char *word)
 {
     const bool is_option = (*word == '-' || *word == '+') && word[1] && !strpbrk(word, " \t\n{");
     const char *slash = strrchr(word, '/'), *name = slash ? slash + 1 : word;
-    if (finder->state == FINDER_OPTION_VALUE) {
-        finder->state = FINDER_OPTIONS;
-    } else if (finder->state == FINDER_WRAPPER && strcmp(word, "--") == 0 && !finder->saw_c) {
+    if (finder->state == FINDER_OPTION_VALUE ||
+        (finder->state == FINDER_WRAPPER && strcmp(word, "--") == 0 && !finder->saw_c)) {
         finder->state = FINDER_OPTIONS;
     } else if (finder->state != FINDER_IDLE && is_option) {
         const bool is_long = word[1] == '-';

@@ -92,8 +92,9 @@ static enum read_outcome read_record(struct table *table, const char *delimiters
         }
         text_add(&table->record, "\n", !first);
         text_add(&table->record, line, len);
-        const char delimiter =
-            first || memchr(line, '"', len) ? split_by_any(table, delimiters) : 0;
+        if (!first && !memchr(line, '"', len))
+            continue;
+        const char delimiter = split_by_any(table, delimiters);
         if (!delimiter)
             continue;
         /* A stray quote would otherwise make one row of several. */

@@ -43,7 +43,7 @@ void group_free(weir_group *group)
         weir_job_release(job_of(it));
     os_close(&group->fd);
     free(group);
-    sched_unref(sched);
+    sched_unref(sched, 1);
 }
 
 /* ---- What the life cycle tells a group ---- */

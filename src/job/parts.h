@@ -18,7 +18,7 @@ weir_job *record_new(struct sched *sched, struct record_cache *cache);
 void record_recycle(weir_job *job, struct seat *seat);
 void record_retire_caches(struct sched *sched);
 void sched_ref(struct sched *sched);
-void sched_unref(struct sched *sched);
+void sched_unref(struct sched *sched, size_t count);
 
 static inline void job_unref(weir_job *job, struct seat *seat)
 {

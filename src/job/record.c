@@ -21,10 +21,10 @@ void sched_ref(struct sched *sched)
     atomic_fetch_add(&sched->refs, 1);
 }
 
-void sched_unref(struct sched *sched)
+void sched_unref(struct sched *sched, size_t count)
 {
     OS_PUBLISH(&sched->refs);
-    if (atomic_fetch_sub(&sched->refs, 1) > 1)
+    if (atomic_fetch_sub(&sched->refs, count) > count)
         return;
     OS_OBSERVE(&sched->refs);
     pool_free(sched->pool);
@@ -32,13 +32,14 @@ void sched_unref(struct sched *sched)
     free(sched);
 }
 
-static void free_chain(struct sched *sched, weir_job *job)
+static size_t free_chain(weir_job *job)
 {
-    for (weir_job *next; job; job = next) {
+    size_t count = 0;
+    for (weir_job *next; job; job = next, count++) {
         next = job->next_free;
         free(job);
-        sched_unref(sched);
     }
+    return count;
 }
 
 static weir_job *take_shared(struct sched *sched, weir_job *replacement)
@@ -64,7 +65,7 @@ static void share(struct sched *sched, weir_job *first, weir_job *last, size_t c
             return;
     }
     last->next_free = NULL;
-    free_chain(sched, first);
+    sched_unref(sched, free_chain(first));
 }
 
 static void look_further(struct record_cache *cache)
@@ -124,12 +125,12 @@ void record_recycle(weir_job *job, struct seat *seat)
     cache->recent_count++;
 }
 
+/* The pool's own reference outlasts these. */
 void record_retire_caches(struct sched *sched)
 {
-    free_chain(sched, take_shared(sched, retired_mark(sched)));
-    free_chain(sched, sched->records.taken);
-    each_seat (seat, sched->pool) {
-        free_chain(sched, seat->annex->records.recent);
-        free_chain(sched, seat->annex->records.taken);
-    }
+    size_t freed =
+        free_chain(take_shared(sched, retired_mark(sched))) + free_chain(sched->records.taken);
+    each_seat (seat, sched->pool)
+        freed += free_chain(seat->annex->records.recent) + free_chain(seat->annex->records.taken);
+    atomic_fetch_sub(&sched->refs, freed);
 }

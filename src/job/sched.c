@@ -114,5 +114,5 @@ void sched_destroy(struct sched *sched)
 {
     timer_stop(sched);
     record_retire_caches(sched);
-    sched_unref(sched);
+    sched_unref(sched, 1);
 }

@@ -107,7 +107,7 @@ static void keep_output(struct claim *claim, const char *data, size_t len)
 {
     const size_t skip = len > WEIR_LEDGER_MAX_OUTPUT ? len - WEIR_LEDGER_MAX_OUTPUT : 0;
     claim->dropped += skip;
-    buffer_add(&claim->output, data ? data + skip : data, len - skip);
+    buffer_add(&claim->output, data + skip, len - skip);
     if (claim->output.len > (size_t)2 * WEIR_LEDGER_MAX_OUTPUT)
         trim_output(claim);
 }

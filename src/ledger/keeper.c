@@ -122,12 +122,13 @@ static void send_errand(struct keeper *k, struct txn *txn, const struct errand *
 
 static void mark_stored(const struct rows *rows, const struct errand *errand)
 {
-    struct link *it = errand->ended.first;
+    const struct cell *row = rows_next(rows, SQL_FINISH, NULL);
     int64_t tag = 0;
-    each_row (row, rows, SQL_FINISH) {
-        for (; tag < row[0].number; tag++)
-            it = it->next;
-        claim_of(it)->stored = true;
+    list_each (it, &errand->ended) {
+        claim_of(it)->stored = row && row[0].number == tag;
+        if (claim_of(it)->stored)
+            row = rows_next(rows, SQL_FINISH, row);
+        tag++;
     }
 }
 

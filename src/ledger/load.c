@@ -31,7 +31,7 @@ static const char *content_of(const weir_ledger *ledger, const struct addition *
 
 static struct repeat *find_repeat(const struct repeats *repeats, uint32_t id)
 {
-    size_t at = (size_t)(id * 2654435761U);
+    uint32_t at = id * 2654435761U;
     while (repeats->slots[at % repeats->size].id != 0 &&
            repeats->slots[at % repeats->size].id != id)
         at++;

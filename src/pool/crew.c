@@ -48,7 +48,7 @@ int crew_start(struct pool *pool)
     int rc = crew_find_seat(pool, true, &seat);
     if (rc == 0)
         rc = os_thread_start(&thread, pool->opts.stack_size, worker_main, seat);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     /* The seat's last thread may still be in its stop hook or thread-local destructors. The new
      * thread joins it, because we hold the lock. */
