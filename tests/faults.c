@@ -212,7 +212,6 @@ void add_tests(Suite *suite)
     TCase *tests = add_case(suite, "faults");
     tcase_add_loop_test(tests, the_library_survives, 0, 4);
     tcase_add_test(tests, plain_work_allocates_nothing);
-#ifdef HAVE_SQLITE
-    tcase_add_loop_test(tests, the_ledger_survives, 0, getenv("WEIR_TEST_POSTGRES") ? 4 : 2);
-#endif
+    tcase_add_loop_test(tests, the_ledger_survives, has_sqlite ? 0 : 2,
+                        getenv("WEIR_TEST_POSTGRES") ? 4 : 2);
 }

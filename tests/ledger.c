@@ -189,7 +189,8 @@ static void add_the_next(const weir_claim *claim, weir_job *job, bool stored, vo
         expect_eq(counts.runners, 1);
     }
     if (claim->index < 9)
-        expect_ok(weir_ledger_add(growing, "job", &(size_t){claim->index + 1}, sizeof(size_t)));
+        expect_ok(
+            weir_ledger_add(growing, "job", &(size_t){(size_t)claim->index + 1}, sizeof(size_t)));
 }
 
 START_TEST(a_report_may_add_jobs)
@@ -376,9 +377,8 @@ static TCase *add_for(Suite *suite, const char *name, void (*use)(void))
 void add_tests(Suite *suite)
 {
     tcase_add_test(add_case(suite, "key"), keys_never_change);
-#ifdef HAVE_SQLITE
-    add_for(suite, "sqlite", use_sqlite);
-#endif
+    if (has_sqlite)
+        add_for(suite, "sqlite", use_sqlite);
     if (getenv("WEIR_TEST_POSTGRES"))
         tcase_add_test(add_for(suite, "postgres", use_postgres),
                        a_cut_during_commit_loses_and_repeats_nothing);

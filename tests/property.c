@@ -128,7 +128,7 @@ static void step(struct actor *actor)
         sched_yield();
         expect_ok(weir_pool_resume(pool));
     } else if (draw == 199) {
-        expect_ok(weir_pool_resize(pool, 1 + next_random(&actor->random) % 6));
+        expect_ok(weir_pool_resize(pool, 1 + (size_t)next_random(&actor->random) % 6));
     }
 }
 

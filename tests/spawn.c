@@ -240,6 +240,9 @@ START_TEST(results_carry_time_and_memory)
     weir_result result =
         finish(spawn(SH("exec dd if=/dev/zero of=/dev/null bs=200M count=1"), .capture = true));
     expect(result.code == 0 && result.peak_bytes >= 200 << 20 && result.cpu_ns > 0);
+    static char ballast[32 << 20];
+    explicit_bzero(ballast,
+                   sizeof ballast); /* the host's memory is not to be taken for the child's */
     result = finish(spawn(.argv = WEIR_ARGV("sleep", "0.02")));
     expect(result.wall_ns >= WEIR_MS(20) && result.peak_bytes == 0);
 }
@@ -275,7 +278,7 @@ START_TEST(a_job_that_can_never_start_fails)
     limit_descriptors(4);
     weir_job *jobs[] = {spawn(SH(":")), spawn(SH(":")), spawn(SH(":"))};
     for (int i = 0; i < 3; i++)
-        expect_outcome(jobs[i], "could not start: Too many open files");
+        expect_eq(finish(jobs[i]).error, EMFILE);
     limit_descriptors(1024);
     run_many(10);
 }

@@ -127,12 +127,10 @@ static int conclude(struct run *run, struct share *share)
     const bool left_early =
         run->reader_left && (run->broken[0] || run->broken[1] || run->input_was_cut ||
                              tally->cut_short || tally->unstarted);
-    if (run->signal || (left_early && !run->has_trouble)) {
-        const int sig = run->signal ? run->signal : SIGPIPE;
-        signal(sig, SIG_DFL);
-        raise_unblocked(sig);
-        return 128 + sig;
-    }
+    if (!run->signal && left_early && !run->has_trouble)
+        run->signal = SIGPIPE;
+    if (run->signal)
+        return 128 + run->signal;
     if (run->has_trouble)
         return EXIT_TROUBLE;
     return tally->failed || !ledger_is_well || (!share && tally->cut_short) ? EXIT_JOB_FAILED : 0;
@@ -177,5 +175,9 @@ int run_main(int argc, char **argv)
     input_close(&run.options.input);
     free(run.options.input.sources);
     template_free(&run.template);
+    if (run.signal) {
+        signal(run.signal, SIG_DFL);
+        raise_unblocked(run.signal);
+    }
     return status;
 }

@@ -11,10 +11,7 @@ enum { SEAT_CHAIN = 128, SHARED_LIMIT = 4096, LOOKAHEAD = 6 };
 _Static_assert(sizeof(weir_job) <= 232, "a parked job is promised to cost at most 256 bytes");
 
 /* In place of the shared stack once the pool is destroyed. */
-static weir_job *retired_mark(struct sched *sched)
-{
-    return (weir_job *)sched;
-}
+static weir_job retired;
 
 void sched_ref(struct sched *sched)
 {
@@ -58,7 +55,7 @@ static void share(struct sched *sched, weir_job *first, weir_job *last, size_t c
     count += top ? load_relaxed(sched->shared_count) : 0;
     if (count <= SHARED_LIMIT)
         store_relaxed(sched->shared_count, count);
-    while (count <= SHARED_LIMIT && top != retired_mark(sched)) {
+    while (count <= SHARED_LIMIT && top != &retired) {
         last->next_free = top;
         OS_PUBLISH(&sched->shared_records);
         if (atomic_compare_exchange_weak(&sched->shared_records, &top, first))
@@ -128,8 +125,7 @@ void record_recycle(weir_job *job, struct seat *seat)
 /* The pool's own reference outlasts these. */
 void record_retire_caches(struct sched *sched)
 {
-    size_t freed =
-        free_chain(take_shared(sched, retired_mark(sched))) + free_chain(sched->records.taken);
+    size_t freed = free_chain(take_shared(sched, &retired)) + free_chain(sched->records.taken);
     each_seat (seat, sched->pool)
         freed += free_chain(seat->annex->records.recent) + free_chain(seat->annex->records.taken);
     atomic_fetch_sub(&sched->refs, freed);

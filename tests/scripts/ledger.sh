@@ -41,7 +41,7 @@ both_32_runners_start_together() {
     for pid in "${pids[@]}"; do wait "$pid"; done
     sort -n started | cmp - list
     same "$(sql 'SELECT count(*), max(runs) FROM weir_status')" '300|1'
-    same "$(grep -vc 'of this list' errors)" 0
+    same "$(sed '/of this list/d' errors)" ''
 }
 
 both_identity_is_content() {

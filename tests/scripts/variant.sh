@@ -14,6 +14,8 @@ case $name in
 valgrind)
     checker=valgrind scripts='ledger-api command examples'
     wrapper='valgrind -q --error-exitcode=9 --fair-sched=yes --leak-check=full'
+    # Valgrind takes a second to start the command, so it gets one test of each part.
+    export ONLY=${ONLY:-'sources_combine|failures|spilled|json|retries|sigterm|fanout|gather|payout|pipeline|event|gzip|sweep'}
     ;;
 helgrind)
     checker=valgrind flags="$flags -DWEIR_HELGRIND" scripts='ledger-api examples'
@@ -28,7 +30,9 @@ asan)
     flags="$flags -fsanitize=address,undefined -fno-sanitize-recover=all"
     wrapper='setarch -R'
     ;;
-coverage) checker='' flags='-O0 --coverage -fprofile-update=atomic' ;;
+coverage)
+    flags='-O0 --coverage -fprofile-update=atomic' scripts='ledger ledger-api command examples terminal'
+    ;;
 clang) checker='' cc=clang flags=-O2 scripts='' ;;
 musl | 32-bit)
     checker='' flags='-O2 -Werror' scripts=''
@@ -43,6 +47,7 @@ mkdir -p "variants/$name"
 cd "variants/$name"
 # shellcheck disable=SC2086 # several options
 [ -f Makefile ] || "$source/configure" --quiet $options CC=$cc CFLAGS="$flags" >/dev/null
+find . -name '*.gcda' -delete
 tests=
 [ -n "${SUITES-}" ] || for script in $scripts; do tests="$tests tests/scripts/$script.sh"; done
 for suite in ${SUITES:-$library}; do tests="$tests tests/check-$suite"; done
