@@ -6,6 +6,8 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
+enum { BIG_PIPE = 1 << 20 };
+
 void output_open(struct run *run)
 {
     struct stat out;
@@ -105,6 +107,9 @@ static void print_up_to(struct job *job, int fd, uint64_t end)
     struct run *run = job->run;
     struct stream *stream = &job->streams[fd - 1];
     struct spool_reader *reader = &run->reader;
+    if (fd == STDOUT_FILENO && run->is_pipe && end - stream->printed > BIG_PIPE &&
+        fcntl(fd, F_GETPIPE_SZ) < BIG_PIPE)
+        fcntl(fd, F_SETPIPE_SZ, BIG_PIPE); /* fewer wake-ups, if the system allows it */
     spool_begin(reader, &run->disk, &stream->spool, stream->printed, end);
     while (!run->broken[fd - 1] && spool_read(reader)) {
         if (run->options.tag)

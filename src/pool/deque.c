@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { FIRST_SIZE = 64, KEPT_SIZE = 1 << 16 };
+enum { FIRST_SIZE = 64, KEPT_SIZE = 1 << 16, LONG_RUN = 32 };
 
 void deque_init(struct deque *deque)
 {
@@ -51,6 +51,18 @@ int deque_push(struct deque *deque, struct task task, size_t *position)
     return rc;
 }
 
+size_t deque_room(struct deque *deque, size_t wanted)
+{
+    os_lock(&deque->lock);
+    const size_t head = load_relaxed(deque->head), tail = load_relaxed(deque->tail);
+    if (deque->size - (tail - head) < wanted)
+        grow(deque, head, tail);
+    /* A large array is freed if a thief empties it. */
+    const size_t room = deque->size > KEPT_SIZE ? 0 : deque->size - (tail - head);
+    os_unlock(&deque->lock);
+    return room < wanted ? room : wanted;
+}
+
 /* Under the lock. */
 static inline void remove_at(struct deque *deque, size_t position)
 {
@@ -83,6 +95,25 @@ bool deque_take(struct deque *deque, enum deque_end end, struct task *task)
     }
     os_unlock(&deque->lock);
     return head != tail;
+}
+
+size_t deque_steal(struct deque *deque, struct task *tasks, size_t most)
+{
+    os_lock(&deque->lock);
+    const size_t head = load_relaxed(deque->head), length = deque_length(deque);
+    size_t count = length > 0;
+    while (count < most && count < length / 2 && slot(deque, head + count)->fn == slot(deque, head)->fn)
+        count++;
+    if (count > 1 && count < LONG_RUN) /* their owner is likely to take these back */
+        count = 1;
+    for (size_t i = 0; i < count; i++)
+        tasks[i] = *slot(deque, head + i);
+    if (count > 0) {
+        store_relaxed(deque->head, head + count - 1);
+        remove_at(deque, head + count - 1);
+    }
+    os_unlock(&deque->lock);
+    return count;
 }
 
 bool deque_retract(struct deque *deque, size_t position, struct task task)

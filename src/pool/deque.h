@@ -17,7 +17,12 @@ enum deque_end { DEQUE_OLDEST, DEQUE_NEWEST };
 void deque_init(struct deque *deque);
 void deque_free(struct deque *deque);
 int deque_push(struct deque *deque, struct task task, size_t *position);
+/* How many of `wanted` pushes by the owner cannot fail. */
+size_t deque_room(struct deque *deque, size_t wanted);
 bool deque_take(struct deque *deque, enum deque_end end, struct task *task);
+/* Takes the oldest task. From a long run of the same function it takes up to `most`, so that the
+ * owner and a thief do not meet at the lock for each one. Returns how many. */
+size_t deque_steal(struct deque *deque, struct task *tasks, size_t most);
 /* Takes back the task with this argument if it is still at that position. */
 bool deque_retract(struct deque *deque, size_t position, struct task task);
 /* Looks under the lock, which orders the look against a push and what its pusher reads next. */

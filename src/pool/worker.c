@@ -10,7 +10,8 @@ enum {
     STREAK = 64,      /* tasks from the ring between two looks at the clock */
     TINY_TASK = 700,  /* ns; workers that share smaller tasks only fight over the ring */
     FLOOD_TASK = 250, /* ns; one worker gets through smaller tasks as fast as several */
-    DEEP_DEQUE = 4096
+    DEEP_DEQUE = 4096,
+ MOST_STOLEN = 256
 };
 
 struct worker {
@@ -52,6 +53,18 @@ static bool take_own(const struct worker *w, struct task *task)
     return length > 0 && deque_take(&w->seat->deque, newest ? DEQUE_NEWEST : DEQUE_OLDEST, task);
 }
 
+/* The rest go into our own deque, where others can steal them in turn. */
+static bool steal_from(const struct worker *w, struct seat *victim, struct task *task)
+{
+    struct task loot[MOST_STOLEN];
+    const size_t count = deque_steal(&victim->deque, loot, deque_room(&w->seat->deque, MOST_STOLEN - 1) + 1);
+    for (size_t i = 1; i < count; i++)
+        pool_push(w->seat, loot[i], &(size_t){0});
+    if (count > 0)
+        *task = loot[0];
+    return count > 0;
+}
+
 static bool steal(const struct worker *w, struct task *task)
 {
     for (struct seat *victim = w->seat;;) {
@@ -60,7 +73,7 @@ static bool steal(const struct worker *w, struct task *task)
             victim = seat_follow(&w->pool->seats);
         if (victim == w->seat)
             return false;
-        if (deque_length(&victim->deque) > 0 && deque_take(&victim->deque, DEQUE_OLDEST, task))
+        if (deque_length(&victim->deque) > 0 && steal_from(w, victim, task))
             return true;
     }
 }

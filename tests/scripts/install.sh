@@ -24,7 +24,7 @@ links_both_ways() {
 exports_its_header() {
     local name=$1 script=$2
     cc -fsyntax-only -aux-info declared -I"$prefix/include" -x c "$prefix/include/$name.h"
-    grep "/$name.h:" declared | grep -oP 'weir_\w+(?= \()' | sort >in_header
+    grep "/$name.h:" declared | grep -oP 'weir_\w+(?<!_fn)(?= \()' | sort >in_header
     [ -s in_header ]
     grep -oE 'weir_\w+' "$source/$script" | sort | diff in_header -
     nm -D --defined-only "$prefix/lib/lib$name.so" | awk '$2 != "A" {sub(/@.*/, "", $3); print $3}' | sort | diff in_header -
