@@ -34,11 +34,11 @@ static int read_pool_opts(weir_pool_opts *opts, const weir_pool_opts *user_opts)
         return rc;
     if (opts->workers > WEIR_MAX_WORKERS || opts->capacity > WEIR_MAX_CAPACITY || opts->idle_ns < 0)
         return -EINVAL;
-    const size_t cpus = opts->workers && opts->processes ? 0 : os_cpu_count("", os_cpu_affinity());
-    if (!opts->workers)
+    if (!opts->workers) {
+        const size_t cpus = os_cpu_count("", os_cpu_affinity());
         opts->workers = cpus < WEIR_MAX_WORKERS ? cpus : WEIR_MAX_WORKERS;
-    if (!opts->processes)
-        opts->processes = cpus;
+        opts->processes = opts->processes ? opts->processes : cpus;
+    }
     if (!opts->capacity)
         opts->capacity = DEFAULT_CAPACITY;
     if (!opts->max_jobs)
@@ -120,6 +120,7 @@ int weir_pool_destroy(weir_pool *pool)
     if (pool_seat(pool->pool))
         return -EDEADLK;
     sched_close(pool->sched);
+    pool_finish(pool->pool);
     rc = weir_pool_drain(pool, WEIR_FOREVER);
     take_apart(pool);
     return rc;

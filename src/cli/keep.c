@@ -67,7 +67,7 @@ static int save(struct run *run, const char *path, const struct spool *spool)
     const int fd = create(run, path);
     int rc = fd < 0 ? fd : 0;
     struct spool_reader *reader = &run->reader;
-    spool_begin(reader, &run->disk, spool, 0, spool->size);
+    spool_begin(reader, spool, 0, spool->size);
     while (rc == 0 && spool_read(reader))
         rc = temp_write(fd, reader->data, reader->len, reader->at - reader->len);
     output_check_reader(run);

@@ -110,7 +110,7 @@ static void print_up_to(struct job *job, int fd, uint64_t end)
     if (fd == STDOUT_FILENO && run->is_pipe && end - stream->printed > BIG_PIPE &&
         fcntl(fd, F_GETPIPE_SZ) < BIG_PIPE)
         fcntl(fd, F_SETPIPE_SZ, BIG_PIPE); /* fewer wake-ups, if the system allows it */
-    spool_begin(reader, &run->disk, &stream->spool, stream->printed, end);
+    spool_begin(reader, &stream->spool, stream->printed, end);
     while (!run->broken[fd - 1] && spool_read(reader)) {
         if (run->options.tag)
             write_tagged(job, fd, reader->data, reader->len);

@@ -65,7 +65,7 @@ static void add_stream(struct job *job, const struct spool *spool, struct buffer
 {
     struct run *run = job->run;
     struct buffer pending = {0};
-    spool_begin(&run->reader, &run->disk, spool, 0, spool->size);
+    spool_begin(&run->reader, spool, 0, spool->size);
     while (spool_read(&run->reader)) {
         text_add(&pending, run->reader.data, run->reader.len);
         const size_t len = run->reader.at == spool->size

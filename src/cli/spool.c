@@ -7,15 +7,17 @@ enum { BLOCK = 1 << 20, MEMORY_EACH = 1 << 20, MEMORY_IN_ALL = 4 << 20 };
 
 void spool_disk_open(struct spool_disk *disk)
 {
-    /* Now, because later the children may have every descriptor. */
-    *disk = (struct spool_disk){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = temp_open()};
+    /* The first now, because later the children may have every descriptor. */
+    *disk = (struct spool_disk){.lock = PTHREAD_MUTEX_INITIALIZER, .files[0].fd = temp_open()};
 }
 
 void spool_disk_close(struct spool_disk *disk)
 {
-    if (disk->fd >= 0)
-        close(disk->fd);
-    buffer_free(&disk->free_blocks);
+    for (struct spool_file *file = disk->files; file < disk->files + SPOOL_FILES; file++) {
+        if (file->fd > 0)
+            close(file->fd);
+        buffer_free(&file->free_blocks);
+    }
 }
 
 static bool take_memory(struct spool_disk *disk, const struct spool *spool, size_t len)
@@ -29,15 +31,30 @@ static bool take_memory(struct spool_disk *disk, const struct spool *spool, size
     return fits;
 }
 
+static struct spool_file *least_used(struct spool_disk *disk)
+{
+    struct spool_file *best = disk->files;
+    for (struct spool_file *file = best + 1; best->users && file < disk->files + SPOOL_FILES;
+         file++) {
+        if (file->fd == 0)
+            file->fd = temp_open();
+        if (file->fd > 0 && file->users < best->users)
+            best = file;
+    }
+    best->users++;
+    return best;
+}
+
 static void take_block(struct spool_disk *disk, struct spool *spool)
 {
     pthread_mutex_lock(&disk->lock);
-    uint32_t block = disk->blocks;
-    if (disk->free_blocks.len > 0)
-        memcpy(&block, disk->free_blocks.data + (disk->free_blocks.len -= sizeof block),
+    struct spool_file *file = spool->file = spool->file ? spool->file : least_used(disk);
+    uint32_t block = file->blocks;
+    if (file->free_blocks.len > 0)
+        memcpy(&block, file->free_blocks.data + (file->free_blocks.len -= sizeof block),
                sizeof block);
     else
-        disk->blocks++;
+        file->blocks++;
     pthread_mutex_unlock(&disk->lock);
     text_add(&spool->blocks, (const char *)&block, sizeof block);
 }
@@ -64,7 +81,8 @@ int spool_append(struct spool_disk *disk, struct spool *spool, const char *data,
             take_block(disk, spool);
         size_t part = len;
         const uint64_t offset = locate(spool, spool->size, &part);
-        const int rc = disk->fd < 0 ? disk->fd : temp_write(disk->fd, data, part, offset);
+        const int rc =
+            spool->file->fd < 0 ? spool->file->fd : temp_write(spool->file->fd, data, part, offset);
         if (rc < 0)
             return rc;
         spool->size += part;
@@ -79,18 +97,20 @@ void spool_clear(struct spool_disk *disk, struct spool *spool)
     if (spool->head.len > 0 || spool->blocks.len > 0) {
         pthread_mutex_lock(&disk->lock);
         disk->memory -= spool->head.len;
-        text_add(&disk->free_blocks, spool->blocks.data, spool->blocks.len);
+        if (spool->file) {
+            text_add(&spool->file->free_blocks, spool->blocks.data, spool->blocks.len);
+            spool->file->users--;
+        }
         pthread_mutex_unlock(&disk->lock);
     }
     buffer_free(&spool->head);
     buffer_free(&spool->blocks);
+    spool->file = NULL;
     spool->size = 0;
 }
 
-void spool_begin(struct spool_reader *reader, const struct spool_disk *disk,
-                 const struct spool *spool, uint64_t from, uint64_t to)
+void spool_begin(struct spool_reader *reader, const struct spool *spool, uint64_t from, uint64_t to)
 {
-    reader->disk = disk;
     reader->spool = spool;
     reader->at = from;
     reader->end = to;
@@ -111,7 +131,7 @@ bool spool_read(struct spool_reader *reader)
     } else {
         const uint64_t offset = locate(spool, reader->at, &reader->len);
         reader->data = reader->scratch;
-        reader->error = temp_read(reader->disk->fd, reader->scratch, reader->len, offset);
+        reader->error = temp_read(spool->file->fd, reader->scratch, reader->len, offset);
     }
     reader->at += reader->len;
     return reader->error == 0;

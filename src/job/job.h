@@ -288,6 +288,7 @@ void sched_cancel(struct sched *sched);
 void sched_interrupt(struct sched *sched, int sig); /* async-signal-safe */
 void sched_heed_interrupt(struct sched *sched);     /* on a service thread that has been woken */
 int sched_set_paused(struct sched *sched, bool paused);
+void sched_set_limit(struct sched *sched, struct gate *gate, size_t limit); /* if it has none */
 void sched_freeze(struct sched *sched, struct gate *gate, bool frozen);
 void sched_destroy(struct sched *sched); /* after the pool is drained and joined */
 

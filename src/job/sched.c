@@ -97,6 +97,14 @@ int sched_set_paused(struct sched *sched, bool paused)
     return rc;
 }
 
+void sched_set_limit(struct sched *sched, struct gate *gate, size_t limit)
+{
+    os_lock(&sched->lock);
+    if (gate->limit == 0)
+        gate->limit = gate->ceiling = limit;
+    os_unlock(&sched->lock);
+}
+
 void sched_freeze(struct sched *sched, struct gate *gate, bool frozen)
 {
     os_lock(&sched->lock);

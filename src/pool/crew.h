@@ -25,6 +25,7 @@ void wake_update(struct pool *pool); /* after changing anything that wake_wanted
 void wake_seat(struct seat *seat);
 void wake_one_and_unlock(struct pool *pool);
 void wake_producer(struct pool *pool);
+void wake_to_stop(struct pool *pool);
 void wake_drainers(struct pool *pool); /* if the pool is drained */
 
 /* Unlocks after adding work. */

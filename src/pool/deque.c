@@ -102,7 +102,8 @@ size_t deque_steal(struct deque *deque, struct task *tasks, size_t most)
     os_lock(&deque->lock);
     const size_t head = load_relaxed(deque->head), length = deque_length(deque);
     size_t count = length > 0;
-    while (count < most && count < length / 2 && slot(deque, head + count)->fn == slot(deque, head)->fn)
+    while (count < most && count < length / 2 &&
+           slot(deque, head + count)->fn == slot(deque, head)->fn)
         count++;
     if (count > 1 && count < LONG_RUN) /* their owner is likely to take these back */
         count = 1;

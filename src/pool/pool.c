@@ -23,7 +23,8 @@ int pool_create(struct pool **out, const weir_pool_opts *opts, size_t annex_size
     pool->opts.name = pool->name;
     snprintf(pool->name, sizeof pool->name, "%s", opts->name);
     pool->annex_size = annex_size;
-    pool->may_spin = os_cpu_affinity() > 1;
+    pool->affinity = os_cpu_affinity();
+    pool->may_spin = pool->affinity > 1;
     pthread_mutex_init(&pool->lock, NULL);
     os_cond_init(&pool->quiet);
 
@@ -98,15 +99,19 @@ int pool_drain(struct pool *pool, weir_ns deadline)
     return rc;
 }
 
+void pool_finish(struct pool *pool)
+{
+    os_lock(&pool->lock);
+    pool->finishing = true;
+    os_unlock(&pool->lock);
+}
+
 void pool_join(struct pool *pool)
 {
     os_lock(&pool->lock);
     while (pool->visitors > 0)
         os_cond_wait(&pool->quiet, &pool->lock, WEIR_FOREVER);
-    pool->stopping = true;
-    each_seat (seat, pool)
-        if (seat->state == SEAT_ASLEEP)
-            wake_seat(seat);
+    wake_to_stop(pool);
     os_unlock(&pool->lock);
 
     each_seat (seat, pool)

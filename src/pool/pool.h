@@ -77,7 +77,8 @@ struct pool {
     weir_pool_opts opts;
     char name[16];
     size_t annex_size;
-    bool may_spin; /* there is more than one CPU */
+    size_t affinity; /* the CPUs that its creator could use */
+    bool may_spin;   /* there is more than one CPU */
     struct seat *_Atomic seats;
     atomic_size_t seat_count, workers;
     atomic_bool closed; /* also set by signal handlers, without the lock */
@@ -99,10 +100,10 @@ struct pool {
     struct ready_queue urgent, ready;
     struct list producers; /* blocked on a full ring, in order of arrival */
     bool producer_spins, producer_starves;
-    size_t visitors;      /* see pool_visit */
-    uint64_t drains;      /* times that the pool has been found drained */
-    pthread_cond_t quiet; /* `drains` has moved, or `visitors` is 0; always broadcast */
-    bool stopping;
+    size_t visitors;          /* see pool_visit */
+    uint64_t drains;          /* times that the pool has been found drained */
+    pthread_cond_t quiet;     /* `drains` has moved, or `visitors` is 0; always broadcast */
+    bool finishing, stopping; /* the first turns into the second when the pool is drained */
 
     struct ring ring;
 };
@@ -135,7 +136,8 @@ void pool_close(struct pool *pool);
 void pool_set_paused(struct pool *pool, bool paused);
 int pool_resize(struct pool *pool, size_t workers);
 int pool_drain(struct pool *pool, weir_ns deadline);
-void pool_join(struct pool *pool); /* after close and drain */
+void pool_finish(struct pool *pool); /* after close: the workers leave as soon as it is drained */
+void pool_join(struct pool *pool);   /* after close and drain */
 void pool_free(struct pool *pool);
 void pool_stats(struct pool *pool, weir_stats *stats);
 /* The pool is not drained while it is held. */

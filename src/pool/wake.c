@@ -72,11 +72,21 @@ void wake_producer(struct pool *pool)
         pthread_cond_signal(&container_of(pool->producers.first, struct producer, link)->wake);
 }
 
+void wake_to_stop(struct pool *pool)
+{
+    pool->stopping = true;
+    each_seat (seat, pool)
+        if (seat->state == SEAT_ASLEEP)
+            wake_seat(seat);
+}
+
 void wake_drainers(struct pool *pool)
 {
     if (pool->visitors > 0 && pool->busy == 0 && pool->holds == 0 &&
         load_relaxed(pool->ready_count) == 0 && !has_tasks(pool)) {
         pool->drains++;
         pthread_cond_broadcast(&pool->quiet);
+        if (pool->finishing)
+            wake_to_stop(pool);
     }
 }

@@ -11,7 +11,7 @@ enum {
     TINY_TASK = 700,  /* ns; workers that share smaller tasks only fight over the ring */
     FLOOD_TASK = 250, /* ns; one worker gets through smaller tasks as fast as several */
     DEEP_DEQUE = 4096,
- MOST_STOLEN = 256
+    MOST_STOLEN = 256
 };
 
 struct worker {
@@ -57,7 +57,8 @@ static bool take_own(const struct worker *w, struct task *task)
 static bool steal_from(const struct worker *w, struct seat *victim, struct task *task)
 {
     struct task loot[MOST_STOLEN];
-    const size_t count = deque_steal(&victim->deque, loot, deque_room(&w->seat->deque, MOST_STOLEN - 1) + 1);
+    const size_t count =
+        deque_steal(&victim->deque, loot, deque_room(&w->seat->deque, MOST_STOLEN - 1) + 1);
     for (size_t i = 1; i < count; i++)
         pool_push(w->seat, loot[i], &(size_t){0});
     if (count > 0)

@@ -1,6 +1,7 @@
 /* The process kind as the scheduler and the pool's owner see it: start, stop, signal. */
 #include "process/process.h"
 
+#include "os/cpu.h"
 #include "os/fd.h"
 
 #include <errno.h>
@@ -123,6 +124,8 @@ int processes_create(struct processes **out, struct sched *sched, size_t limit)
     *owner = (struct processes){.sched = sched, .bell = -1, .epoll = -1, .spare_fds = {-1, -1}};
     OS_ATOMIC(owner->bell);
     OS_ATOMIC(owner->lacks_pidfd);
+    OS_ATOMIC(owner->has_limit);
+    atomic_init(&owner->has_limit, limit > 0);
     gate_init(&owner->gate, limit, 0);
     sched->detached_kind = (struct job_kind){start, stop, destroy, &owner->gate};
     pthread_mutex_init(&owner->lock, NULL);
@@ -139,6 +142,10 @@ int processes_spawn(struct processes *owner, const weir_command *cmd, const weir
     if (rc < 0)
         return rc;
     body->owner = owner;
+    if (!atomic_load(&owner->has_limit)) { /* reading the quotas is half the cost of a new pool */
+        sched_set_limit(owner->sched, &owner->gate, os_cpu_count("", owner->sched->pool->affinity));
+        atomic_store(&owner->has_limit, true);
+    }
     os_lock(&owner->lock);
     body->environment = environment_share(&owner->environment);
     rc = !body->environment ? -ENOMEM : owner->stopping ? -ESHUTDOWN : reaper_start(owner);

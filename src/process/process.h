@@ -72,7 +72,7 @@ struct processes {
     struct gate gate; /* under the scheduler's lock */
     struct sched *sched;
     atomic_int bell; /* an eventfd that wakes the reaper; -1 until it is started */
-    atomic_bool lacks_pidfd;
+    atomic_bool lacks_pidfd, has_limit;
 
     pthread_mutex_t lock;
     struct environment *environment;
@@ -91,7 +91,7 @@ struct processes {
 };
 
 /* process.c: for the layer above. */
-int processes_create(struct processes **out, struct sched *sched, size_t limit);
+int processes_create(struct processes **out, struct sched *sched, size_t limit); /* 0: the CPUs */
 int processes_spawn(struct processes *owner, const weir_command *cmd, const weir_job_opts *opts,
                     weir_job **handle);
 void processes_signal(struct processes *owner, int sig);
