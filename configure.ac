@@ -22,7 +22,7 @@ AC_DEFUN([WEIR_OPTIONAL], [
   found=no
   AS_IF([test "$with_$2" != no], [$4])
   AS_IF([test "$with_$2$found" = yesno], [AC_MSG_ERROR([$2 was asked for and not found])])
-  AS_IF([test "$found" = yes], [AC_DEFINE([HAVE_$1])])
+  AS_IF([test "$found" = yes], [AC_DEFINE([WITH_$1], [1])], [AC_DEFINE([WITH_$1], [0])])
   AM_CONDITIONAL([HAVE_$1], [test "$found" = yes])
   with_$2=$found
 ])

@@ -212,6 +212,6 @@ void add_tests(Suite *suite)
     TCase *tests = add_case(suite, "faults");
     tcase_add_loop_test(tests, the_library_survives, 0, 4);
     tcase_add_test(tests, plain_work_allocates_nothing);
-    tcase_add_loop_test(tests, the_ledger_survives, has_sqlite ? 0 : 2,
+    tcase_add_loop_test(tests, the_ledger_survives, WITH_SQLITE ? 0 : 2,
                         getenv("WEIR_TEST_POSTGRES") ? 4 : 2);
 }

@@ -10,10 +10,10 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#ifdef HAVE_SQLITE
+#if WITH_SQLITE
 #include <sqlite3.h>
 #endif
-#ifdef HAVE_LIBPQ
+#if WITH_LIBPQ
 #include <libpq-fe.h>
 #endif
 
@@ -92,12 +92,12 @@ WRAP(int, epoll_ctl, (int e, int o, int f, struct epoll_event *v), (e, o, f, v),
      o == EPOLL_CTL_ADD ? -1 : __real_epoll_ctl(e, o, f, v)) /* the others allocate nothing */
 WRAP(ssize_t, write, (int f, const void *p, size_t n), (f, p, n), EIO, -1)
 WRAP(ssize_t, pwrite64, (int f, const void *p, size_t n, off_t o), (f, p, n, o), ENOSPC, -1)
-#ifdef HAVE_SQLITE
+#if WITH_SQLITE
 WRAP(int, sqlite3_prepare_v2, (sqlite3 *d, const char *s, int n, sqlite3_stmt **p, const char **t),
      (d, s, n, p, t), ENOMEM, SQLITE_NOMEM)
 WRAP(int, sqlite3_step, (sqlite3_stmt *s), (s), ENOSPC, SQLITE_FULL)
 #endif
-#ifdef HAVE_LIBPQ
+#if WITH_LIBPQ
 WRAP(PGresult *, PQexec, (PGconn *c, const char *s), (c, s), EIO, NULL)
 WRAP(int, PQsendQueryPrepared, (PGconn *c, const char *s, int n, const char *const *v,
                                 const int *l, const int *f, int r), (c, s, n, v, l, f, r), EIO, 0)

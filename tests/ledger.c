@@ -377,7 +377,7 @@ static TCase *add_for(Suite *suite, const char *name, void (*use)(void))
 void add_tests(Suite *suite)
 {
     tcase_add_test(add_case(suite, "key"), keys_never_change);
-    if (has_sqlite)
+    if (WITH_SQLITE)
         add_for(suite, "sqlite", use_sqlite);
     if (getenv("WEIR_TEST_POSTGRES"))
         tcase_add_test(add_for(suite, "postgres", use_postgres),

@@ -6,11 +6,6 @@
 #include <sys/resource.h>
 
 bool instrumented, under_valgrind;
-#ifdef HAVE_SQLITE
-const bool has_sqlite = true;
-#else
-const bool has_sqlite = false;
-#endif
 
 void fail_at(const char *file, int line, const char *what)
 {

@@ -35,7 +35,6 @@ void compare_at(const char *file, int line, const char *what, long long got, lon
 
 /* Under Valgrind or a sanitizer: sizes shrink, and memory and thread counts mean little. */
 extern bool instrumented, under_valgrind;
-extern const bool has_sqlite;
 size_t scaled(size_t count);
 
 #define pool_with(...) make_pool(WEIR_POOL_OPTS(__VA_ARGS__))

@@ -138,7 +138,7 @@ void add_tests(Suite *suite)
     tcase_add_checked_fixture(tests, open_terminal, close_terminal);
     tcase_add_test(tests, ctrl_c_stops_everything_and_keeps_the_output);
     tcase_add_test(tests, a_second_ctrl_c_kills);
-    tcase_add_loop_test(tests, ctrl_z_stops_the_jobs_and_their_clocks, 0, 1 + has_sqlite);
+    tcase_add_loop_test(tests, ctrl_z_stops_the_jobs_and_their_clocks, 0, 1 + WITH_SQLITE);
     tcase_add_loop_test(tests, the_bar_never_mixes_with_output, 0, 2);
     tcase_add_test(tests, no_bar_while_values_are_typed);
 }

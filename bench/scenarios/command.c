@@ -137,7 +137,7 @@ static void plan(void)
     add_survey("command/reading/100000", shape, sources, read_input);
     shape.count *= 10;
     add_survey("command/reading/1000000", shape, sources, read_input);
-#ifdef HAVE_SQLITE
+#if WITH_SQLITE
     shape =
         (struct trial){.unit = "jobs/s", .workers = 2, .count = scaled(3000), .targets = {{0.8}}};
     struct trial *trial = trial_add("ledger/command/no-op", &shape);

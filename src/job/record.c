@@ -69,7 +69,9 @@ static void look_further(struct record_cache *cache)
 {
     if (cache->ahead)
         cache->ahead = cache->ahead->next_free;
-    job_prefetch(cache->ahead);
+    /* All of it: the other threads' hardware has fetched more than they touched. */
+    for (size_t offset = 0; cache->ahead && offset < sizeof(weir_job) + 48; offset += 64)
+        os_prefetch_to_write((const char *)cache->ahead + offset);
 }
 
 weir_job *record_new(struct sched *sched, struct record_cache *cache)

@@ -58,16 +58,9 @@ void store_fail(struct store *store, int error, const char *format, ...)
     va_end(args);
 }
 
-#ifdef HAVE_SQLITE
-#define SQLITE_DRIVER (&sqlite_driver)
-#else
-#define SQLITE_DRIVER NULL
-#endif
-#ifdef HAVE_LIBPQ
-#define POSTGRES_DRIVER (&postgres_driver)
-#else
-#define POSTGRES_DRIVER NULL
-#endif
+/* The conditions are constants, so a driver that was configured out is never referred to. */
+static const struct store_driver *const sqlite = WITH_SQLITE ? &sqlite_driver : NULL;
+static const struct store_driver *const postgres = WITH_LIBPQ ? &postgres_driver : NULL;
 
 int store_open(struct store **out, const struct store_setup *setup)
 {
@@ -75,9 +68,7 @@ int store_open(struct store **out, const struct store_setup *setup)
     const bool is_postgres =
         strncmp(where, "postgresql://", 13) == 0 || strncmp(where, "postgres://", 11) == 0;
     const bool is_path = !strstr(where, "://") && !strstr(where, "password=");
-    const struct store_driver *driver = is_postgres ? POSTGRES_DRIVER
-                                        : is_path   ? SQLITE_DRIVER
-                                                    : NULL;
+    const struct store_driver *driver = is_postgres ? postgres : is_path ? sqlite : NULL;
     struct store *store = *out = calloc(1, driver ? driver->size : sizeof *store);
     if (!store)
         return -ENOMEM;

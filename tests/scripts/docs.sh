@@ -8,7 +8,7 @@
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=tests/scripts/postgres.sh
 . "$source/tests/scripts/postgres.sh"
-grep -q DHAVE_SQLITE "$build/Makefile" && have_postgres || exit 77
+grep -q DWITH_SQLITE=1 "$build/Makefile" && have_postgres || exit 77
 postgres_start 'fsync = off'
 export PGHOST=$pg_dir PGUSER=weir PATH=$PATH:$pg_bin LD_LIBRARY_PATH=$build/.libs
 createdb sweeps

@@ -57,7 +57,7 @@ test_gzip_all_stops_on_ctrl_c() {
 }
 
 test_sweep() {
-    grep -q DHAVE_SQLITE "$build/Makefile" || return 0
+    grep -q DWITH_SQLITE=1 "$build/Makefile" || return 0
     sweep sweep.db >one &
     sweep sweep.db >two
     wait $!

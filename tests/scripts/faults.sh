@@ -40,7 +40,7 @@ test_run() {
 }
 
 test_run_with_a_ledger() {
-    grep -q DHAVE_SQLITE "$build/Makefile" || return 0
+    grep -q DWITH_SQLITE=1 "$build/Makefile" || return 0
     sweep run -k --ledger new.db echo ::: a b a
     weir run --ledger full.db echo ::: '{"n": 1}' b
     sweep results full.db

@@ -407,7 +407,7 @@ on_postgres_passwords_stay_out_of_sight() {
     refuses 'no weir ledger' weir status "$(postgres_database)"
 }
 
-if grep -q DHAVE_SQLITE "$build/Makefile"; then
+if grep -q DWITH_SQLITE=1 "$build/Makefile"; then
     engine=sqlite
     run_tests both_ 'on SQLite'
     run_tests sqlite_

@@ -8,7 +8,7 @@ pg_dir=$scratch/postgres
 pg_as=
 [ "$(id -u)" != 0 ] || pg_as='setpriv --reuid 65534 --regid 65534 --clear-groups'
 
-have_postgres() { [ -x "$pg_bin/initdb" ] && grep -q DHAVE_LIBPQ "${build:?}/Makefile"; }
+have_postgres() { [ -x "$pg_bin/initdb" ] && grep -q DWITH_LIBPQ=1 "${build:?}/Makefile"; }
 
 # postgres_start [SETTING]...
 postgres_start() {
