@@ -19,12 +19,12 @@ EXTRA_DIST += src/weir.sym
 
 # The tests link this too, to reach inside and to make calls fail.
 src_libcore_la_SOURCES = \
-	src/base/clock.h src/base/list.h src/base/opts.h \
+	src/base/buffer.h src/base/clock.h src/base/list.h src/base/opts.h src/base/temp.h \
 	src/os/child.c src/os/child.h src/os/cpu.c src/os/cpu.h src/os/fd.c src/os/fd.h \
 	src/os/sync.c src/os/sync.h src/os/thread.c src/os/thread.h \
 	src/pool/crew.c src/pool/crew.h src/pool/deque.c src/pool/deque.h src/pool/for.c \
-	src/pool/pool.c src/pool/pool.h src/pool/ring.c src/pool/ring.h src/pool/submit.c \
-	src/pool/wake.c src/pool/worker.c \
+	src/pool/idle.c src/pool/pool.c src/pool/pool.h src/pool/ring.c src/pool/ring.h \
+	src/pool/submit.c src/pool/wake.c src/pool/worker.c \
 	src/job/accept.c src/job/census.c src/job/function.c src/job/gate.c src/job/group.c \
 	src/job/handle.c src/job/job.h src/job/park.c src/job/parts.h src/job/record.c \
 	src/job/run.c src/job/sched.c src/job/settle.c src/job/timer.c src/job/wait.c \
@@ -49,12 +49,12 @@ noinst_LTLIBRARIES += src/libledger.la
 EXTRA_DIST += src/ledger/weir-ledger.sym
 
 src_libledger_la_SOURCES = \
-	src/base/buffer.h src/base/temp.h \
-	src/ledger/claim.c src/ledger/keeper.c src/ledger/key.c src/ledger/key.h \
-	src/ledger/ledger.c src/ledger/ledger.h src/ledger/load.c src/ledger/presence.c \
-	src/ledger/presence.h src/ledger/read.c src/ledger/roster.c src/ledger/roster.h \
-	src/ledger/runners.c src/ledger/sql.c src/ledger/sql.h src/ledger/store.c \
-	src/ledger/store.h src/ledger/work.c src/ledger/work.h
+	src/ledger/claim.c src/ledger/errand.c src/ledger/keeper.c src/ledger/keeper.h \
+	src/ledger/key.c src/ledger/key.h src/ledger/ledger.c src/ledger/ledger.h \
+	src/ledger/load.c src/ledger/presence.c src/ledger/presence.h src/ledger/read.c \
+	src/ledger/roster.c src/ledger/roster.h src/ledger/runners.c src/ledger/sql.c \
+	src/ledger/sql.h src/ledger/store.c src/ledger/store.h src/ledger/txn.c \
+	src/ledger/work.c src/ledger/work.h
 if HAVE_SQLITE
 src_libledger_la_SOURCES += src/ledger/sqlite.c src/ledger/lockfile.c src/ledger/lockfile.h
 endif

@@ -2,6 +2,7 @@
 #ifndef WEIR_BASE_CLOCK_H
 #define WEIR_BASE_CLOCK_H
 
+#include <pthread.h>
 #include <time.h>
 #include <weir.h>
 
@@ -42,6 +43,16 @@ static inline struct timespec clock_timespec(weir_ns time)
     const weir_ns seconds = time / WEIR_SEC(1);
     return (struct timespec){.tv_sec = (time_t)(seconds < INT32_MAX ? seconds : INT32_MAX),
                              .tv_nsec = (long)(time % WEIR_SEC(1))};
+}
+
+/* A condvar whose deadlines are on this clock. */
+static inline void clock_cond_init(pthread_cond_t *cond)
+{
+    pthread_condattr_t attr;
+    pthread_condattr_init(&attr);
+    pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attr);
+    pthread_condattr_destroy(&attr);
 }
 
 /* The timeout that makes poll or epoll_wait return no earlier than the deadline. */

@@ -38,7 +38,7 @@ void waiters_wake(const struct list *waiters, const weir_job *job)
 
 void waiter_sleep(struct sched *sched, struct list *waiters, struct waiter *self, weir_ns deadline)
 {
-    os_cond_init(&self->wake);
+    clock_cond_init(&self->wake);
     list_append(waiters, &self->link);
     os_cond_wait(&self->wake, &sched->lock, deadline);
     list_remove(waiters, &self->link);

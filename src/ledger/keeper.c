@@ -1,45 +1,10 @@
-/* The keeper: stores results, claims more and renews the lease, all in one commit. */
-#include "base/temp.h"
-#include "ledger/work.h"
+/* The keeper decides what to do next, under the lock, and releases it to run each errand. */
+#include "ledger/keeper.h"
 
 #define BATCH_WAIT WEIR_MS(5)    /* for more jobs to be added */
-#define LOCKED_WAIT WEIR_MS(5)   /* for rows that another runner is claiming */
 #define STALE_CLAIM WEIR_MS(250) /* a claim that has waited this long was made too early */
-#define EXHAUSTED INT64_MAX
 
 enum { MOST_AHEAD = 4096 };
-
-/* What may be claimed, in order. A suspect has crashed twice. It runs with nothing beside it, so
- * that a third crash fails only the job that caused it. */
-static const struct source {
-    weir_ledger_state state;
-    bool suspect;
-} sources[] = {{WEIR_LEDGER_CUT_SHORT, false},
-               {WEIR_LEDGER_FAILED, false},
-               {WEIR_LEDGER_PENDING, false},
-               {WEIR_LEDGER_CUT_SHORT, true},
-               {WEIR_LEDGER_FAILED, true}};
-enum { SOURCES = sizeof sources / sizeof *sources };
-
-struct keeper {
-    struct work *work;
-    weir_ledger *ledger;
-    int64_t since, token;
-    int64_t cursors[SOURCES]; /* no row below this can be claimed, as far as we have seen */
-    struct id_set given_up;   /* cancelled by the user, so resuming them would never end */
-    weir_ns renew_at, claim_at, decided_at;
-    bool runs_suspect;
-    bool checked; /* there has been a sweep and a whole pass since our last job */
-};
-
-/* One transaction. */
-struct errand {
-    struct list ended;
-    bool renews;
-    size_t source, limit; /* limit 0: no claim */
-    struct id_range range;
-    struct list claimed;
-};
 
 static bool is_wanted(const struct keeper *k, size_t source)
 {
@@ -62,146 +27,6 @@ static void restart_finished_passes(struct keeper *k)
         if (k->cursors[i] == EXHAUSTED && is_wanted(k, i))
             k->cursors[i] = 0;
 }
-
-/* ---- Talking to the database: without the lock ---- */
-
-static void note_lease(struct keeper *k, weir_ns asked_at)
-{
-    const weir_ns lease = k->ledger->opts.lease_ns;
-    k->renew_at = asked_at + (lease / 6 < WEIR_SEC(5) ? lease / 6 : WEIR_SEC(5));
-    pthread_mutex_lock(&k->ledger->lock);
-    k->work->safe_until = asked_at + lease / 3 * 2;
-    pthread_mutex_unlock(&k->ledger->lock);
-}
-
-static void join(struct keeper *k)
-{
-    const struct presence *me = &k->ledger->presence;
-    weir_ns asked_at = 0;
-    struct txn txn = TXN(k->ledger, ACCESS_WRITE);
-    while (txn_next(&txn)) {
-        asked_at = clock_now();
-        txn_run(&txn, SQL_JOIN, NUMBER(me->runner), NUMBER(k->ledger->opts.lease_ns / 1000),
-                BYTES(me->place, strlen(me->place)), BYTES(me->host, strlen(me->host)),
-                NUMBER(getpid()));
-    }
-    each_row (row, &txn.rows, SQL_JOIN)
-        k->since = k->since ? k->since : row[0].number;
-    rows_free(&txn.rows);
-    note_lease(k, asked_at);
-}
-
-static void send_errand(struct keeper *k, struct txn *txn, const struct errand *errand)
-{
-    const int64_t runner = k->ledger->presence.runner;
-    if (errand->renews)
-        txn_run(txn, SQL_RENEW, NUMBER(runner), NUMBER(k->ledger->opts.lease_ns / 1000));
-    int64_t tag = 0;
-    list_each (it, &errand->ended) {
-        const struct claim *c = claim_of(it);
-        if (c->outcome == WEIR_LEDGER_PENDING)
-            txn_run(txn, SQL_HAND_BACK, NUMBER(c->id), NUMBER(c->token));
-        else
-            txn_run(txn, SQL_FINISH, NUMBER(c->id), NUMBER(c->token), NUMBER(tag),
-                    NUMBER(c->outcome), NUMBER(c->wall / 1000), NUMBER(c->code), NUMBER(c->signal),
-                    BYTES(c->cause, strlen(c->cause)), BYTES(c->output.data, c->output.len),
-                    NUMBER(c->dropped));
-        tag++;
-    }
-    if (errand->limit == 0)
-        return;
-    if (txn->tries > 1) /* the last try may have been committed without our hearing of it */
-        txn_run(txn, SQL_UNDO_CLAIM, NUMBER(k->token));
-    const struct source *source = &sources[errand->source];
-    txn_run(txn, SQL_CLAIM, NUMBER(source->state), NUMBER(source->suspect), NUMBER(k->since),
-            NUMBER(errand->range.first), NUMBER(errand->range.last), NUMBER(errand->limit),
-            NUMBER(runner), NUMBER(k->token));
-    txn_run(txn, SQL_NEXT, NUMBER(source->state), NUMBER(source->suspect), NUMBER(k->since),
-            NUMBER(errand->range.first));
-}
-
-static void mark_stored(const struct rows *rows, const struct errand *errand)
-{
-    const struct cell *row = rows_next(rows, SQL_FINISH, NULL);
-    int64_t tag = 0;
-    list_each (it, &errand->ended) {
-        claim_of(it)->stored = row && row[0].number == tag;
-        if (claim_of(it)->stored)
-            row = rows_next(rows, SQL_FINISH, row);
-        tag++;
-    }
-}
-
-/* RETURNING promises no order, but the rows come nearly sorted. */
-static void insert_in_order(struct list *list, struct claim *claim)
-{
-    struct list later = {0};
-    while (list->first && claim_of(list->first->prev)->id > claim->id) {
-        struct link *last = list->first->prev;
-        list_remove(list, last);
-        list_prepend(&later, last);
-    }
-    list_append(list, &claim->link);
-    while (later.first)
-        list_append(list, list_pop(&later));
-}
-
-static void take_claims(struct keeper *k, const struct rows *rows, struct errand *errand)
-{
-    each_row (row, rows, SQL_CLAIM) {
-        struct claim *claim;
-        const int rc = claim_new(&claim, k->work, row[0].number, k->token);
-        if (rc == 0)
-            insert_in_order(&errand->claimed, claim);
-        else
-            ledger_fail(k->ledger, rc, "cannot read the list of jobs back from %s: %s",
-                        temp_directory(), strerror(-rc));
-    }
-    const struct cell *next = rows_next(rows, SQL_NEXT, NULL);
-    k->cursors[errand->source] = next ? next[0].number : EXHAUSTED;
-    if (errand->claimed.first) {
-        k->checked = false;
-        k->runs_suspect = sources[errand->source].suspect;
-    } else if (next && next[0].number <= errand->range.last) {
-        k->claim_at = clock_now() + LOCKED_WAIT;
-    }
-}
-
-/* Returns whether there were any. */
-static bool note_given_up(struct keeper *k, const struct errand *errand)
-{
-    const uint64_t before = k->given_up.count;
-    list_each (it, &errand->ended) {
-        const struct claim *c = claim_of(it);
-        if (c->outcome == WEIR_LEDGER_CUT_SHORT && !c->abandoned &&
-            !id_set_add(&k->given_up, c->id))
-            ledger_fail(k->ledger, -ENOMEM, "out of memory");
-    }
-    return k->given_up.count > before;
-}
-
-/* Returns false if others have declared us dead. */
-static bool run_errand(struct keeper *k, struct errand *errand)
-{
-    weir_ns asked_at = 0;
-    struct txn txn = TXN(k->ledger, ACCESS_WRITE);
-    k->token++;
-    while (txn_next(&txn)) {
-        asked_at = clock_now();
-        errand->renews = asked_at >= k->renew_at;
-        send_errand(k, &txn, errand);
-    }
-    const bool alive = txn.error || !errand->renews || rows_next(&txn.rows, SQL_RENEW, NULL);
-    if (errand->renews && alive)
-        note_lease(k, asked_at);
-    mark_stored(&txn.rows, errand);
-    if (errand->limit > 0)
-        take_claims(k, &txn.rows, errand);
-    rows_free(&txn.rows);
-    return alive;
-}
-
-/* ---- Deciding what to do: under the lock ---- */
 
 static bool must_wind_up(const struct keeper *k)
 {
@@ -268,10 +93,10 @@ static void do_errand(struct keeper *k, struct errand *errand)
     errand->ended = work->ended;
     work->ended.first = NULL;
     pthread_mutex_unlock(&k->ledger->lock);
-    if (note_given_up(k, errand) && errand->limit > 0 &&
+    if (errand_note_given_up(k, errand) && errand->limit > 0 &&
         sources[errand->source].state != WEIR_LEDGER_PENDING)
         errand->limit = 0; /* its range may hold them */
-    const bool alive = run_errand(k, errand);
+    const bool alive = errand_run(k, errand);
     pthread_mutex_lock(&k->ledger->lock);
 
     for (struct link *it; (it = list_pop(&errand->ended));) {
@@ -288,7 +113,7 @@ static void do_errand(struct keeper *k, struct errand *errand)
     if (errand->renews) {
         pthread_mutex_unlock(&k->ledger->lock);
         if (!alive)
-            join(k);
+            errand_join(k);
         runners_sweep(k->ledger);
         restart_finished_passes(k);
         pthread_mutex_lock(&k->ledger->lock);
@@ -374,7 +199,7 @@ void *keeper_main(void *arg)
     /* Tokens only have to differ from those that other runners and our earlier calls have used. */
     struct keeper k = {
         .work = work, .ledger = ledger, .token = ledger->presence.runner + clock_now()};
-    join(&k);
+    errand_join(&k);
     runners_sweep(ledger);
     for (size_t i = 0; i < SOURCES; i++)
         k.cursors[i] = is_wanted(&k, i) ? 0 : EXHAUSTED;

@@ -53,7 +53,6 @@ struct weir_ledger {
 int ledger_fail(weir_ledger *ledger, int error, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 int ledger_check(weir_ledger *ledger);
-void ledger_init_cond(pthread_cond_t *cond);
 void ledger_wait(weir_ledger *ledger, pthread_cond_t *cond, weir_ns deadline);
 
 /*     struct txn txn = {ledger, ACCESS_WRITE};

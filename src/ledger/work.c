@@ -95,8 +95,8 @@ static int serve(struct work *work, weir_claim_fn *start)
 static int run(struct work *work, weir_claim_fn *start)
 {
     pthread_t keeper, guard;
-    ledger_init_cond(&work->for_caller);
-    ledger_init_cond(&work->for_guard);
+    clock_cond_init(&work->for_caller);
+    clock_cond_init(&work->for_guard);
     int rc = start_thread(&keeper, keeper_main, work);
     if (rc == 0) {
         const bool guarded =

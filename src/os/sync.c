@@ -27,15 +27,6 @@ void os_lock_contended(pthread_mutex_t *mutex)
     pthread_mutex_lock(mutex);
 }
 
-void os_cond_init(pthread_cond_t *cond)
-{
-    pthread_condattr_t attr;
-    pthread_condattr_init(&attr);
-    pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
-    pthread_cond_init(cond, &attr);
-    pthread_condattr_destroy(&attr);
-}
-
 bool os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, weir_ns deadline)
 {
     /* A thread cancelled here would leave the lock held and its stack in a waiting list. */

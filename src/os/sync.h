@@ -70,7 +70,6 @@ static inline void os_unlock(pthread_mutex_t *mutex)
     pthread_mutex_unlock(mutex);
 }
 
-void os_cond_init(pthread_cond_t *cond);
 /* False once the deadline has passed. Not a cancellation point. */
 bool os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, weir_ns deadline);
 

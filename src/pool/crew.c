@@ -32,7 +32,7 @@ int crew_find_seat(struct pool *pool, bool for_worker, struct seat **seat)
     fresh->pool = pool;
     fresh->annex = (struct seat_annex *)(fresh + 1);
     fresh->index = index;
-    os_cond_init(&fresh->wake);
+    clock_cond_init(&fresh->wake);
     deque_init(&fresh->deque);
     OS_PUBLISH(end);
     store_release(*end, fresh);

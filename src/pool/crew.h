@@ -10,6 +10,21 @@ struct producer {
     pthread_cond_t wake; /* it is first in line and there is room, or the pool has closed */
 };
 
+/* A worker thread's own state. */
+struct worker {
+    struct seat *seat;
+    struct pool *pool;
+    unsigned turn;
+    size_t streak; /* takes from the ring since it was last empty */
+    size_t streak_head;
+    weir_ns streak_time, last_look;
+    bool pace;      /* the ring ran dry in the middle of a stream */
+    bool spin_paid; /* the last idle spell was short enough to have spun through */
+};
+
+/* idle.c. Takes the lock and keeps it. True when there is work, false when it is to retire. */
+bool idle_await_work(struct worker *w, bool flood);
+
 /* worker.c. Needs no lock. */
 void *worker_main(void *arg);
 

@@ -26,7 +26,7 @@ int pool_create(struct pool **out, const weir_pool_opts *opts, size_t annex_size
     pool->affinity = os_cpu_affinity();
     pool->may_spin = pool->affinity > 1;
     pthread_mutex_init(&pool->lock, NULL);
-    os_cond_init(&pool->quiet);
+    clock_cond_init(&pool->quiet);
 
     int rc = ring_init(&pool->ring, opts->capacity);
     if (rc == 0)

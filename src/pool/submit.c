@@ -41,7 +41,7 @@ static void spin_for_room(struct pool *pool, weir_ns deadline)
 static void sleep_for_room(struct pool *pool, weir_ns deadline)
 {
     struct producer self;
-    os_cond_init(&self.wake);
+    clock_cond_init(&self.wake);
     list_append(&pool->producers, &self.link);
     const weir_ns patience = clock_now() + PATIENCE;
     while (!can_go_on(pool) && !clock_passed(deadline)) {

@@ -129,7 +129,7 @@ int processes_create(struct processes **out, struct sched *sched, size_t limit)
     gate_init(&owner->gate, limit, 0);
     sched->detached_kind = (struct job_kind){start, stop, destroy, &owner->gate};
     pthread_mutex_init(&owner->lock, NULL);
-    os_cond_init(&owner->calm);
+    clock_cond_init(&owner->calm);
     *out = owner;
     return 0;
 }

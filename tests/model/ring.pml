@@ -169,7 +169,7 @@ proctype producer(byte me)
     od
 }
 
-/* ---- worker.c ---- */
+/* ---- worker.c and idle.c ---- */
 
 inline take_ring()
 {
@@ -248,7 +248,7 @@ inline last_look()
 #endif
 }
 
-inline await_work()
+inline idle_await_work()
 {
     atomic { !pool_lock -> pool_lock = true; busy-- }
     wake_drainers();
@@ -296,7 +296,7 @@ proctype worker(byte me)
           fi
        :: atomic { task == NONE -> may_spin = true; break }
        od;
-       await_work()
+       idle_await_work()
     od
 }
 

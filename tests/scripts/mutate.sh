@@ -24,7 +24,7 @@ mutant() {
 mutant 'the tail is published without release' pool/ring.h \
     's/store_release\(ring->tail/store_relaxed(ring->tail/' tsan pool
 mutant 'consumers take no lock' pool/ring.h '/os_(un)?lock\(&ring->take_lock/d' clang pool
-mutant 'a worker sleeps without a last look' pool/worker.c \
+mutant 'a worker sleeps without a last look' pool/idle.c \
     's/if \(last_look\(pool\)\)/if (was_woken \&\& last_look(pool))/' clang pool
 mutant 'a woken worker does not wake the next' pool/worker.c 's/if \(pass_on\)/if (!pass_on)/' clang pool
 mutant 'a producer sets its alarm without looking again' pool/ring.c \
