@@ -12,7 +12,7 @@ fi
 shift
 loads=()
 trap 'kill "${loads[@]}"' EXIT
-for _ in $(seq "$(nproc)"); do
+for _ in $(seq "${LOADS:-$(nproc)}"); do
     timeout 4h sh -c 'while :; do :; done' &
     loads+=($!)
 done
