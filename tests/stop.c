@@ -124,6 +124,20 @@ START_TEST(a_signal_reaches_spawns_in_flight)
     }
 }
 
+/* A script that is open for writing keeps its spawn in flight, trying again. */
+START_TEST(a_signal_waits_for_a_slow_spawn)
+{
+    expect_outcome(spawn(SH(":")), "succeeded");
+    write_file("script", "#!/bin/sh\nexec sleep 600\n", 0700);
+    const int writer = open("script", O_WRONLY | O_CLOEXEC), descriptors = open_descriptors();
+    weir_job *job = spawn(.argv = WEIR_ARGV("./script"));
+    eventually(open_descriptors() > descriptors || weir_job_result(job));
+    expect_ok(weir_pool_signal(pool, SIGKILL));
+    close(writer);
+    const weir_result result = finish(job);
+    expect(result.signal == SIGKILL || result.error == ETXTBSY);
+}
+
 START_TEST(timeouts_stand_still_while_children_are_stopped)
 {
     const weir_ns timeout = instrumented ? WEIR_SEC(2) : WEIR_MS(700);
@@ -185,6 +199,7 @@ static void add(TCase *tests)
     tcase_add_test(tests, a_child_that_exits_has_nothing_killed);
     if (!instrumented) { /* the checkers need descriptors, and dislike threads after a fork */
         tcase_add_loop_test(tests, a_tree_is_found_with_no_descriptor_left, 0, 2);
+        tcase_add_test(tests, a_signal_waits_for_a_slow_spawn);
         tcase_add_loop_test(tests, children_end_when_the_host_is_killed, 0, 2);
     }
 }

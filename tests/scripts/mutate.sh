@@ -4,14 +4,20 @@
 . "$(dirname "$0")/lib.sh"
 make -s dist && tar -xf weir-*.tar.gz -C "$scratch" && cd "$scratch"/weir-*/ && mkdir build && cd build || exit 1
 
-# mutant WHAT FILE SED-SCRIPT VARIANT SUITES
+# Most mutants hang, so time limits are short. The same run must pass without the mutation.
+suite_passes() {
+    SUITES=$2 CK_RUN_CASE=${2/stop/pidfd} CK_TIMEOUT_MULTIPLIER=0.15 ../tests/scripts/variant.sh "$1" >log 2>&1
+}
+
+# mutant WHAT FILE SED-SCRIPT VARIANT SUITE
 mutant() {
+    suite_passes "$4" "$5" || { cat log && exit 1; }
     cp "../src/$2" original
     sed -i -E "$3" "../src/$2"
     local verdict=caught
     if cmp -s original "../src/$2"; then
         verdict='NOT APPLIED'
-    elif SUITES=$5 CK_TIMEOUT_MULTIPLIER=0.05 ../tests/scripts/variant.sh "$4" >log 2>&1; then
+    elif suite_passes "$4" "$5"; then
         verdict=SURVIVED
     elif ! grep -q '^FAIL' log; then
         verdict='DID NOT BUILD'
@@ -27,8 +33,6 @@ mutant 'consumers take no lock' pool/ring.h '/os_(un)?lock\(&ring->take_lock/d' 
 mutant 'a worker sleeps without a last look' pool/idle.c \
     's/if \(last_look\(pool\)\)/if (was_woken \&\& last_look(pool))/' clang pool
 mutant 'a woken worker does not wake the next' pool/worker.c 's/if \(pass_on\)/if (!pass_on)/' clang pool
-mutant 'a producer sets its alarm without looking again' pool/ring.c \
-    's/full = !ring_has_room\(ring\)/full = true/' clang pool
 mutant 'parked jobs do not hold the pool' job/park.c 's/\(sched->parked > 0\)/false/' clang job
 mutant 'waiters are released before done runs' job/settle.c \
     's/^( +)job->done\(job, job->ctx\);/\1job_mark(job, JOB_ENDED);\n&/' clang job

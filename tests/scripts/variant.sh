@@ -15,7 +15,8 @@ valgrind)
     checker=valgrind scripts='ledger-api command examples'
     wrapper='valgrind -q --error-exitcode=9 --fair-sched=yes --leak-check=full'
     # Valgrind takes a second to start the command, so it gets one test of each part.
-    export ONLY=${ONLY:-'sources_combine|failures|spilled|json|retries|sigterm|fanout|gather|payout|pipeline|event|gzip|sweep'}
+    parts='sources_combine|failures|spilled|json|retries|sigterm'
+    export ONLY="${ONLY:-$parts|fanout|gather|payout|pipeline|event|gzip|sweep}"
     ;;
 helgrind)
     checker=valgrind flags="$flags -DWEIR_HELGRIND" scripts='ledger-api examples'
