@@ -155,7 +155,7 @@ START_TEST(a_child_costs_no_thread)
 
 START_TEST(a_child_outlives_the_thread_that_spawned_it)
 {
-    struct barrier barrier;
+    static struct barrier barrier; /* a worker may still be leaving it when the test returns */
     struct lifeline input = lifeline_open();
     replace_pool(WEIR_POOL_OPTS(.workers = 1));
     occupy(pool, &barrier, 1);
