@@ -216,8 +216,15 @@ tests_faulty_weir_LDADD = src/libledger.la src/libcore.la $(JANSSON_LIBS) -lcsv
 tests_faulty_weir_LDFLAGS = $(INJECT)
 
 SCRIPTS_DIR = $(abs_srcdir)/tests/scripts
-EXTRA_DIST += tests/scripts tests/model tests/fuzz tests/port tests/helgrind.supp \
-	tests/ledger-format-1.sql
+EXTRA_DIST += \
+	tests/fuzz/parsers.c tests/fuzz/words tests/helgrind.supp tests/ledger-format-1.sql \
+	tests/model/check.sh tests/model/ring.pml tests/port/check.h \
+	tests/scripts/command.sh tests/scripts/docs.sh tests/scripts/examples.sh \
+	tests/scripts/faults.sh tests/scripts/fuzz.sh tests/scripts/habits.sh \
+	tests/scripts/install.sh tests/scripts/ledger-api.sh tests/scripts/ledger.sh \
+	tests/scripts/lib.sh tests/scripts/lint.sh tests/scripts/mutate.sh \
+	tests/scripts/partition.sh tests/scripts/postgres.sh tests/scripts/soak.sh \
+	tests/scripts/terminal.sh tests/scripts/variant.sh
 AM_DISTCHECK_CONFIGURE_FLAGS = --disable-bench
 
 check-valgrind check-helgrind check-tsan check-asan check-coverage check-clang check-musl check-32-bit:
