@@ -280,6 +280,7 @@ START_TEST(many_life_cycles_lose_nothing)
 {
     const size_t cycles = under_valgrind ? 20 : scaled(100000);
     for (size_t i = 0; i < cycles; i++) {
+        alarm(90); /* a hang is one cycle that never ends; all of them may be slow under load */
         pool = pool_with(.workers = 1 + i % 2, .processes = 1, .capacity = 4);
         expect_ok(weir_submit(pool, count_task, &counter));
         if (i % 3)
@@ -610,7 +611,9 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, destroy_turns_a_blocked_batch_away);
     tcase_add_test(tests, a_stop_hook_runs_no_job_on_its_own_stack);
     tcase_add_test(tests, calls_fail_in_a_forked_child);
-    tcase_add_test(add_case(suite, "cycles"), many_life_cycles_lose_nothing);
+    TCase *cycles = add_case(suite, "cycles");
+    tcase_set_timeout(cycles, 3600);
+    tcase_add_test(cycles, many_life_cycles_lose_nothing);
     if (!instrumented) { /* the checkers have threads and memory of their own */
         tcase_add_test(tests, a_pool_that_cannot_start_runs_no_hook);
         tcase_add_test(tests, nothing_wakes_while_there_is_nothing_to_do);

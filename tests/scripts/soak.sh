@@ -16,7 +16,7 @@ for _ in $(seq "${LOADS:-$(nproc)}"); do
     timeout 4h sh -c 'while :; do :; done' &
     loads+=($!)
 done
-for round in $(seq "${ROUNDS:-50}"); do
+for round in $(seq "${FIRST:-1}" "${ROUNDS:-50}"); do
     printf '%s\n' "$@" | WEIR_TEST_SEED=$round xargs -P 4 -I % sh -c '% >%.log 2>&1 || { cat %.log; exit 255; }'
     echo "round $round passed"
 done
