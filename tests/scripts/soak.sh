@@ -11,7 +11,7 @@ fi
 
 shift
 loads=()
-trap 'kill "${loads[@]}"' EXIT
+trap '((${#loads[@]} == 0)) || kill "${loads[@]}"' EXIT
 for _ in $(seq "${LOADS:-$(nproc)}"); do
     timeout 4h sh -c 'while :; do :; done' &
     loads+=($!)
