@@ -2,7 +2,7 @@
 #ifndef WEIR_LEDGER_SQL_H
 #define WEIR_LEDGER_SQL_H
 
-enum { SCHEMA_VERSION = 1, MAX_CRASHES = 3 };
+enum { SCHEMA_VERSION = 1 };
 
 /* Parameters -> columns. Times are microseconds since 1970 on the database's clock. */
 enum statement {

@@ -14,7 +14,7 @@
 /* The transaction may or may not have been committed, and is worth running again. */
 #define STORE_TRY_AGAIN (-ENOTCONN)
 
-enum { MAX_COLUMNS = 17, MAX_PARAMETERS = 10, MESSAGE_SIZE = 512 };
+enum { MAX_PARAMETERS = 10, MESSAGE_SIZE = 512 };
 
 enum value_type { VALUE_END, VALUE_NUMBER, VALUE_TEXT, VALUE_BYTES };
 
