@@ -201,14 +201,17 @@ typedef struct {
     int stdin_fd, stdout_fd, stderr_fd; /* borrowed: keep them open until the job ends */
     weir_output_fn *on_output;          /* takes each stream that has no descriptor */
     weir_launch_fn *on_launch;
-    size_t capture_limit;   /* for each stream; default 64 MiB */
-    const char *slot_env;   /* a variable that receives the slot number */
-    const char *slot_token; /* text in argv that the slot number replaces */
-    size_t slot_base;       /* the number of the first slot */
-    weir_ns grace_ns;       /* from SIGTERM to SIGKILL; default 2 s */
-    weir_ns again_ns;       /* how long again_code waits; default 1 s */
-    int again_code;         /* the exit code that means "ask again later" */
-    int death_signal;       /* the child's group gets it if the host dies; default SIGTERM */
+    size_t capture_limit;       /* for each stream; default 64 MiB */
+    const char *slot_env;       /* a variable that receives the slot number */
+    const char *slot_token;     /* text in argv that the slot number replaces */
+    size_t slot_base;           /* the number of the first slot */
+    weir_ns grace_ns;           /* from SIGTERM to SIGKILL; default 2 s */
+    weir_ns again_ns;           /* how long again_code waits; default 1 s */
+    int again_code;             /* the exit code that means "ask again later" */
+    int death_signal;           /* the child's group gets it if the host dies; default SIGTERM */
+    weir_ns interrupt_grace_ns; /* replaces grace_ns after weir_pool_interrupt; default grace_ns */
+    bool inherit_fds;           /* also keep the host's descriptors that are not close-on-exec */
+    char reserved2[7];
 } weir_command;
 #define WEIR_COMMAND(...) WEIR_OPTS_(weir_command, __VA_ARGS__)
 

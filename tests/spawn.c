@@ -31,9 +31,10 @@ START_TEST(outcomes_are_told_apart)
 START_TEST(exec_failures_carry_their_cause)
 {
     static char huge[200000];
-    write_file("bare", "echo hello\n", 0755);
-    expect_outcome(spawn(.argv = WEIR_ARGV("./bare")),
-                   "could not start: Exec format error (a script needs a #! line)");
+    write_file("bare", "echo hello \"$@\"\n", 0755);
+    expect_output(spawn(.argv = WEIR_ARGV("./bare", "a", "b"), .capture = true), "hello a b\n");
+    expect_ok(truncate("bare", 100)); /* with NULs in it, it is no script */
+    expect_outcome(spawn(.argv = WEIR_ARGV("./bare")), "could not start: Exec format error");
     memset(huge, 'x', sizeof huge - 1);
     expect_outcome(
         spawn_with(WEIR_COMMAND(.argv = WEIR_ARGV("true", huge)), WEIR_JOB_OPTS(.attempts = 3)),
@@ -134,6 +135,19 @@ START_TEST(short_jobs_pass_long_ones_and_see_three_descriptors)
     for (int i = 0; i < 4; i++)
         join(threads[i]);
     expect_ok(weir_pool_cancel(pool));
+}
+
+START_TEST(inherited_descriptors_are_the_hosts_own)
+{
+    const int kept = open("log", O_WRONLY | O_CREAT, 0600);
+    expect(dup2(kept, 9) == 9 && close(kept) == 0 && open("log", O_RDONLY | O_CLOEXEC) > 2);
+    weir_job *other = spawn(.argv = WEIR_ARGV("sleep", "60"), .capture = true);
+    eventually(stats_of(pool).processes == 1);
+    expect_output(spawn(SH("echo hi >&9; cat log; ls -l /proc/$$/fd | grep -c -e /log -e eventfd"),
+                        .capture = true, .inherit_fds = true),
+                  "hi\n1\n");
+    expect_ok(weir_job_cancel(other));
+    expect_outcome(other, "cancelled");
 }
 
 START_TEST(a_child_costs_no_thread)
@@ -324,6 +338,7 @@ static void add(TCase *tests)
     tcase_add_test(tests, the_environment_is_the_one_at_the_call);
     tcase_add_test(tests, programs_are_found_as_the_child_would);
     tcase_add_test(tests, children_start_with_clean_signals_and_no_terminal);
+    tcase_add_test(tests, inherited_descriptors_are_the_hosts_own);
     tcase_add_test(tests, short_jobs_pass_long_ones_and_see_three_descriptors);
     tcase_add_test(tests, a_child_costs_no_thread);
     tcase_add_test(tests, a_child_outlives_the_thread_that_spawned_it);

@@ -110,6 +110,34 @@ START_TEST(an_interrupt_sends_its_signal_first)
     expect(finish(queued).attempts == 0 && access("ran", F_OK) != 0);
 }
 
+/* The leader dies at once. Its child catches the signal, and saves for longer than grace_ns. */
+START_TEST(an_interrupt_has_a_grace_of_its_own)
+{
+    struct lifeline ready = lifeline_open();
+    weir_job *job = spawn(SH("sh -c 'trap \"sleep 0.2; echo saved; exit\" INT TERM; echo 1 >&2; "
+                             "while :; do sleep 0.01; done'; :"),
+                          .stderr_fd = ready.theirs, .capture = true, .grace_ns = 1,
+                          .interrupt_grace_ns = WEIR_FOREVER);
+    lifeline_read(&ready);
+    expect_ok(weir_pool_interrupt(pool, _i ? SIGINT : SIGTERM));
+    expect_eq(weir_job_wait(job, WEIR_FOREVER), 1);
+    ck_assert_str_eq(weir_job_result(job)->out, "saved\n");
+    weir_job_release(job);
+}
+
+START_TEST(a_cancel_ends_the_grace_of_an_interrupt)
+{
+    struct lifeline ready = lifeline_open();
+    weir_job *job =
+        spawn(SH("trap 'echo 2' TERM; echo 1; while :; do sleep 0.01; done"),
+              .stdout_fd = ready.theirs, .grace_ns = 1, .interrupt_grace_ns = WEIR_FOREVER);
+    lifeline_read(&ready);
+    expect_ok(weir_pool_interrupt(pool, SIGTERM));
+    expect_eq(lifeline_read(&ready), 2);
+    expect_ok(weir_job_cancel(job));
+    expect_eq(finish(job).signal, SIGKILL);
+}
+
 START_TEST(a_signal_reaches_spawns_in_flight)
 {
     for (size_t round = 0; round < scaled(50); round++) {
@@ -194,6 +222,8 @@ static void add(TCase *tests)
     tcase_add_test(tests, the_grace_is_for_cleaning_up);
     tcase_add_test(tests, sharing_the_terminal_never_signals_the_host);
     tcase_add_test(tests, an_interrupt_sends_its_signal_first);
+    tcase_add_loop_test(tests, an_interrupt_has_a_grace_of_its_own, 0, 2);
+    tcase_add_test(tests, a_cancel_ends_the_grace_of_an_interrupt);
     tcase_add_test(tests, a_signal_reaches_spawns_in_flight);
     tcase_add_test(tests, timeouts_stand_still_while_children_are_stopped);
     tcase_add_test(tests, a_child_that_exits_has_nothing_killed);

@@ -46,8 +46,7 @@ static void describe_error(const weir_result *result, char *text, size_t size)
     else if (result->cause == WEIR_CAUSE_DIRECTORY)
         snprintf(text, size, "could not start: working directory: %s", strerror(result->error));
     else
-        snprintf(text, size, "could not start: %s%s", strerror(result->error),
-                 result->error == ENOEXEC ? " (a script needs a #! line)" : "");
+        snprintf(text, size, "could not start: %s", strerror(result->error));
 }
 
 static void describe(const weir_result *result, char *text, size_t size)

@@ -24,6 +24,7 @@ enum {
     JOB_ENDED = 1 << 4,   /* `done` has returned */
     JOB_WATCHED = 1 << 5, /* it has a sleeping waiter or a dependant, so it ends under the lock */
     JOB_NEEDED = 1 << 6,  /* a thread inside sleeps until it has ended */
+    JOB_HURRIED = 1 << 7, /* cancelled by its handle, so an interrupt's grace no longer applies */
     JOB_REF = 1 << 8
 };
 

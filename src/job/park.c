@@ -145,6 +145,7 @@ int weir_job_cancel(weir_job *job)
         return -ECHILD;
     struct sched *sched = job->sched;
     os_lock(&sched->lock);
+    job_mark(job, JOB_HURRIED);
     job_cancel_locked(job);
     sched_unlock(sched);
     return 0;

@@ -30,9 +30,9 @@ static bool is_valid(const weir_command *cmd)
     return cmd->argv && cmd->argv[0] && (cmd->input || cmd->input_len == 0) &&
            cmd->input_len < SIZE_MAX / 2 && !(cmd->input && cmd->stdin_fd) &&
            is_fd(cmd->stdin_fd) && is_fd(cmd->stdout_fd) && is_fd(cmd->stderr_fd) &&
-           cmd->grace_ns >= 0 && cmd->again_ns >= 0 && cmd->again_code >= 0 &&
-           cmd->again_code <= 255 && cmd->death_signal >= 0 && cmd->death_signal <= SIGRTMAX &&
-           (!cmd->slot_token || *cmd->slot_token) &&
+           cmd->grace_ns >= 0 && cmd->interrupt_grace_ns >= 0 && cmd->again_ns >= 0 &&
+           cmd->again_code >= 0 && cmd->again_code <= 255 && cmd->death_signal >= 0 &&
+           cmd->death_signal <= SIGRTMAX && (!cmd->slot_token || *cmd->slot_token) &&
            (!cmd->slot_env || (*cmd->slot_env && !strchr(cmd->slot_env, '=')));
 }
 
@@ -42,6 +42,8 @@ static void fill_defaults(weir_command *cmd)
         cmd->capture_limit = DEFAULT_CAPTURE_LIMIT;
     if (!cmd->grace_ns)
         cmd->grace_ns = DEFAULT_GRACE;
+    if (!cmd->interrupt_grace_ns)
+        cmd->interrupt_grace_ns = cmd->grace_ns;
     if (!cmd->again_ns)
         cmd->again_ns = DEFAULT_AGAIN;
     if (!cmd->death_signal)
@@ -54,7 +56,8 @@ int command_copy(struct job_body **out, const weir_command *user_cmd)
     const int rc = opts_read(&cmd, user_cmd);
     if (rc < 0)
         return rc;
-    if (!all_zero(cmd.reserved, sizeof cmd.reserved))
+    if (!all_zero(cmd.reserved, sizeof cmd.reserved) ||
+        !all_zero(cmd.reserved2, sizeof cmd.reserved2))
         return -E2BIG;
     if (!is_valid(&cmd))
         return -EINVAL;

@@ -2,6 +2,7 @@
  *
  * posix_spawnp would search the host's PATH, and under Valgrind a failed posix_spawn looks like a
  * child that exited 127. Checking first also tells a bad directory from a missing program. */
+#include "os/fd.h"
 #include "process/process.h"
 
 #include <errno.h>
@@ -68,4 +69,14 @@ int lookup_program(const char *name, const char *search, const char *cwd, char *
         if (*dir == '\0')
             return outcome;
     }
+}
+
+/* A program for another machine must not be read as a script, where any > in it would make a file.
+ */
+bool lookup_is_text(const char *path, const char *cwd)
+{
+    char buffer[PATH_MAX], start[128];
+    const char *file = from_here(path, cwd, buffer);
+    const ssize_t len = file ? os_read_file(AT_FDCWD, file, start, sizeof start) : -1;
+    return len >= 0 && strlen(start) == (size_t)len;
 }

@@ -51,6 +51,7 @@ struct child {
 
     enum stop_stage stop;
     weir_ns stop_since; /* of the present stage */
+    int interrupt;      /* the signal of weir_pool_interrupt, if that is what began the stop */
     bool was_stopped;   /* the stop found something alive */
 
     struct ready pump;
@@ -107,6 +108,7 @@ char **command_argv(const weir_command *cmd, const char *slot); /* for free() */
 /* lookup.c. Fills `path`, which has PATH_MAX bytes. */
 int lookup_directory(const char *cwd);
 int lookup_program(const char *name, const char *search, const char *cwd, char *path);
+bool lookup_is_text(const char *path, const char *cwd);
 
 /* spawn.c. On failure the caller frees the child. */
 int spawn_child(struct child *child, weir_cause *cause);

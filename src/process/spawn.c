@@ -6,9 +6,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <paths.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -86,22 +88,22 @@ static void arm_death_pipe(const struct child *child)
 }
 
 static int add_actions(posix_spawn_file_actions_t *actions, const struct plan *plan,
-                       const char *cwd)
+                       const weir_command *cmd)
 {
     int rc = 0;
     for (int fd = 0; rc == 0 && fd < STANDARD_FDS; fd++)
         if (plan->sources[fd] >= 0)
             rc = posix_spawn_file_actions_adddup2(actions, plan->sources[fd], fd);
-    if (rc == 0)
+    if (rc == 0 && !cmd->inherit_fds)
         rc = os_spawn_close_rest(actions);
     if (rc == 0 && plan->sources[STDIN_FILENO] < 0)
         rc = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    if (rc == 0 && cwd)
-        rc = posix_spawn_file_actions_addchdir_np(actions, cwd);
+    if (rc == 0 && cmd->cwd)
+        rc = posix_spawn_file_actions_addchdir_np(actions, cmd->cwd);
     return rc;
 }
 
-static int launch(struct child *child, const struct plan *plan)
+static int launch(struct child *child, const struct plan *plan, const char *path, char *const *argv)
 {
     sigset_t none, all;
     sigemptyset(&none);
@@ -115,10 +117,10 @@ static int launch(struct child *child, const struct plan *plan)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
 
-    int rc = add_actions(&actions, plan, child->cmd->cwd);
+    int rc = add_actions(&actions, plan, child->cmd);
     for (int retry = 0; rc == 0; retry++) {
         child->started_at = clock_now();
-        rc = posix_spawn(&child->tree.leader, plan->path, &actions, &attr, plan->argv, plan->env);
+        rc = posix_spawn(&child->tree.leader, path, &actions, &attr, argv, plan->env);
         if (rc != ETXTBSY || retry == BUSY_RETRIES)
             break;
         /* A script that was just written is still open in another spawn that is in flight. */
@@ -131,6 +133,22 @@ static int launch(struct child *child, const struct plan *plan)
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attr);
     return -rc;
+}
+
+/* A script with no #! line is for /bin/sh, as with execvp. */
+static int launch_script(struct child *child, const struct plan *plan)
+{
+    const size_t argc = strings_count(plan->argv);
+    const char **argv = calloc(argc + 3, sizeof *argv);
+    if (!argv)
+        return -ENOMEM;
+    argv[0] = _PATH_BSHELL;
+    argv[1] = "--";
+    argv[2] = plan->path;
+    memcpy(argv + 3, plan->argv + 1, (argc - 1) * sizeof *argv);
+    const int rc = launch(child, plan, _PATH_BSHELL, (char *const *)argv);
+    free(argv);
+    return rc;
 }
 
 static void open_pidfd(struct child *child)
@@ -160,7 +178,9 @@ int spawn_child(struct child *child, weir_cause *cause)
     if (rc == 0)
         rc = open_death_pipe(child);
     if (rc == 0)
-        rc = launch(child, &plan);
+        rc = launch(child, &plan, plan.path, plan.argv);
+    if (rc == -ENOEXEC && lookup_is_text(plan.path, cmd->cwd))
+        rc = launch_script(child, &plan);
 
     for (int fd = 0; fd < STANDARD_FDS; fd++)
         os_close(&plan.owned[fd]);

@@ -12,7 +12,7 @@
 enum { MOST_LISTINGS = 8 };
 
 /* Field numbers of proc_pid_stat(5). */
-enum { PARENT = 4, GROUP = 5, SESSION = 6, THREADS = 20, START_TIME = 22 };
+enum { PARENT = 4, GROUP = 5, SESSION = 6, THREADS = 20, START_TIME = 22, IGNORED = 33 };
 
 static int read_entry(int proc, pid_t pid, struct survey_entry *entry)
 {
@@ -26,14 +26,15 @@ static int read_entry(int proc, pid_t pid, struct survey_entry *entry)
         return -ESRCH;
     const char state = at[2];
     at += 3;
-    unsigned long long fields[START_TIME + 1];
-    for (int i = PARENT; i <= START_TIME; i++)
+    unsigned long long fields[IGNORED + 1];
+    for (int i = PARENT; i <= IGNORED; i++)
         fields[i] = strtoull(at, &at, 10);
     *entry = (struct survey_entry){.pid = pid,
                                    .parent = (pid_t)fields[PARENT],
                                    .group = (pid_t)fields[GROUP],
                                    .session = (pid_t)fields[SESSION],
                                    .born = fields[START_TIME],
+                                   .ignored = fields[IGNORED],
                                    .alive = (state != 'Z' && state != 'X') || fields[THREADS] > 1};
     return 0;
 }

@@ -51,9 +51,16 @@ static void enter_stage(struct child *child, struct survey *survey, enum stop_st
     tree_signal(&child->tree, survey, SIGCONT); /* a stopped process would not act on it */
 }
 
+static weir_ns end_of_grace(const struct child *child)
+{
+    const weir_command *cmd = child->cmd;
+    const bool patient = child->interrupt && !(job_word(child->job) & JOB_HURRIED);
+    return clock_add(child->stop_since, patient ? cmd->interrupt_grace_ns : cmd->grace_ns);
+}
+
 static void advance_stop(struct child *child, struct survey *survey)
 {
-    const bool grace_is_over = clock_passed(clock_add(child->stop_since, child->cmd->grace_ns));
+    const bool grace_is_over = clock_passed(end_of_grace(child));
     const bool unsure = !survey->settled && child->stop != STOP_KILLED;
     const int interrupt = load_relaxed(child->owner->sched->stop_signal);
 
@@ -64,11 +71,14 @@ static void advance_stop(struct child *child, struct survey *survey)
         if (!survey->complete && ++child->poor_surveys < POOR_SURVEYS)
             return;
         child->was_stopped = true;
+        child->interrupt = interrupt;
         const bool gentler = interrupt != 0 && interrupt != SIGTERM;
         enter_stage(child, survey, gentler ? STOP_INTERRUPTED : STOP_TERMINATED,
                     gentler ? interrupt : SIGTERM);
     } else if (child->stop == STOP_INTERRUPTED) {
-        if (grace_is_over || child->exited_at) /* a shell's background jobs ignore SIGINT */
+        /* A shell's background jobs ignore SIGINT. One that catches it may be saving its state,
+         * and SIGTERM would cut that short. */
+        if (grace_is_over || (child->exited_at && tree_ignores(&child->tree, survey, interrupt)))
             enter_stage(child, survey, STOP_TERMINATED, SIGTERM);
     } else if (child->stop == STOP_KILLED || grace_is_over) {
         child->stop = STOP_KILLED;
@@ -80,7 +90,7 @@ static weir_ns next_stop_look(const struct child *child)
 {
     if (child->stop == STOP_NOT_YET)
         return clock_now() + WEIR_MS(2);
-    const weir_ns grace_ends = clock_add(child->stop_since, child->cmd->grace_ns);
+    const weir_ns grace_ends = end_of_grace(child);
     if (child->stop == STOP_KILLED)
         return next_look(grace_ends, WEIR_SEC(1));
     const weir_ns look = next_look(child->stop_since, WEIR_MS(256));

@@ -97,6 +97,18 @@ size_t tree_signal(struct tree *tree, struct survey *survey, int sig)
     return alive;
 }
 
+bool tree_ignores(const struct tree *tree, struct survey *survey, int sig)
+{
+    struct marks marks = {.end = &marks.first};
+    mark_members(tree, survey, &marks);
+    bool all_ignore = true;
+    for (struct survey_entry *entry = marks.first; entry; entry = entry->next_marked) {
+        all_ignore &= !entry->alive || (entry->ignored >> (sig - 1) & 1);
+        entry->marked = false;
+    }
+    return all_ignore;
+}
+
 bool tree_session_lives(const struct tree *tree, const struct survey *survey)
 {
     if (owns_session(tree, survey))

@@ -9,7 +9,8 @@
 struct survey_entry {
     pid_t pid, parent, group, session;
     unsigned long long born;
-    bool alive; /* not a zombie */
+    unsigned long long ignored; /* a bit for each of the first 31 signals */
+    bool alive;                 /* not a zombie */
     bool marked;
     struct survey_entry *first_child, *next_sibling, *next_marked;
 };
@@ -43,6 +44,7 @@ struct tree {
 
 /* Sends `sig`, unless it is 0. Returns how many of the survey's live members are ours to signal. */
 size_t tree_signal(struct tree *tree, struct survey *survey, int sig);
+bool tree_ignores(const struct tree *tree, struct survey *survey, int sig); /* all that live do */
 bool tree_session_lives(const struct tree *tree, const struct survey *survey);
 void tree_forget(struct tree *tree);
 
