@@ -50,11 +50,10 @@ EXTRA_DIST += src/ledger/weir-ledger.sym
 
 src_libledger_la_SOURCES = \
 	src/ledger/claim.c src/ledger/errand.c src/ledger/keeper.c src/ledger/keeper.h \
-	src/ledger/key.c src/ledger/key.h src/ledger/ledger.c src/ledger/ledger.h \
-	src/ledger/load.c src/ledger/presence.c src/ledger/presence.h src/ledger/read.c \
-	src/ledger/roster.c src/ledger/roster.h src/ledger/runners.c src/ledger/sql.c \
-	src/ledger/sql.h src/ledger/store.c src/ledger/store.h src/ledger/txn.c \
-	src/ledger/work.c src/ledger/work.h
+	src/ledger/key.c src/ledger/key.h src/ledger/ledger.c src/ledger/ledger.h src/ledger/load.c \
+	src/ledger/presence.c src/ledger/presence.h src/ledger/read.c src/ledger/roster.c \
+	src/ledger/roster.h src/ledger/runners.c src/ledger/sql.c src/ledger/sql.h \
+	src/ledger/store.c src/ledger/store.h src/ledger/txn.c src/ledger/work.c src/ledger/work.h
 if HAVE_SQLITE
 src_libledger_la_SOURCES += src/ledger/sqlite.c src/ledger/lockfile.c src/ledger/lockfile.h
 endif
@@ -86,13 +85,20 @@ completiondir = $(datadir)/bash-completion/completions
 completion_DATA = completion/weir
 endif
 COMMAND_SOURCES = \
-	src/cli/cli.h src/cli/control.c src/cli/expand.c src/cli/input.c src/cli/input.h \
-	src/cli/job.c src/cli/json.c src/cli/json.h src/cli/keep.c src/cli/lines.c \
-	src/cli/lines.h src/cli/main.c src/cli/monitor.c src/cli/number.c src/cli/options.c \
-	src/cli/options.h src/cli/output.c src/cli/progress.c src/cli/reader.c src/cli/reader.h \
-	src/cli/record.c src/cli/results.c src/cli/run.c src/cli/run.h src/cli/share.c \
-	src/cli/shell.c src/cli/shell.h src/cli/spool.c src/cli/spool.h src/cli/status.c \
-	src/cli/table.c src/cli/table.h src/cli/template.c src/cli/template.h src/cli/text.c
+	src/cli/main.c \
+	src/cli/common/cli.h src/cli/common/json.c src/cli/common/json.h src/cli/common/number.c \
+	src/cli/common/text.c \
+	src/cli/input/input.c src/cli/input/input.h src/cli/input/lines.c src/cli/input/lines.h \
+	src/cli/input/table.c src/cli/input/table.h \
+	src/cli/ledger/ledger.c src/cli/ledger/reading.c src/cli/ledger/reading.h \
+	src/cli/ledger/results.c src/cli/ledger/status.c \
+	src/cli/options/options.c src/cli/options/options.h \
+	src/cli/output/joblog.c src/cli/output/output.c src/cli/output/progress.c \
+	src/cli/output/results.c src/cli/output/spool.c src/cli/output/spool.h \
+	src/cli/run/control.c src/cli/run/job.c src/cli/run/run.c src/cli/run/run.h \
+	src/cli/run/signals.c \
+	src/cli/template/expand.c src/cli/template/shell.c src/cli/template/shell.h \
+	src/cli/template/template.c src/cli/template/template.h
 weir_SOURCES = $(COMMAND_SOURCES)
 weir_LDADD = libweir-ledger.la libweir.la $(JANSSON_LIBS) -lcsv
 

@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 
 #include <fcntl.h>
 #include <unistd.h>

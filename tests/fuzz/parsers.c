@@ -1,7 +1,7 @@
 /* libFuzzer on the parsers that are our own. WEIR_FUZZ names one. Beyond not crashing, each has a
  * property to keep. */
-#include "cli/input.h"
-#include "cli/template.h"
+#include "cli/input/input.h"
+#include "cli/template/template.h"
 #include "os/cpu.h"
 
 #include <assert.h>

@@ -1,0 +1,259 @@
+#include "cli/input/table.h"
+
+#include <csv.h>
+#include <ctype.h>
+#include <inttypes.h>
+
+enum { MOST_TITLE_LINES = 20 };
+static const char separators[] = ",\t;|";
+
+static int fold(char c)
+{
+    return c == ' ' || c == '-' ? '_' : tolower((unsigned char)c);
+}
+
+bool same_column(const char *a, const char *b)
+{
+    while (*a && fold(*a) == fold(*b))
+        a++, b++;
+    return fold(*a) == fold(*b);
+}
+
+static void on_cell(void *data, size_t len, void *cells)
+{
+    strings_push(cells, data, len);
+}
+
+/* False if the record ends inside a quoted cell. */
+static bool split(const struct buffer *record, char delimiter, struct strings *cells)
+{
+    struct csv_parser parser;
+    csv_init(&parser, CSV_STRICT_FINI);
+    csv_set_delim(&parser, (unsigned char)delimiter);
+    strings_truncate(cells, 0);
+    if (csv_parse(&parser, record->data, record->len, on_cell, NULL, cells) != record->len)
+        die_of_memory();
+    csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI); /* only now: 5" is a fine cell */
+    const bool complete = csv_fini(&parser, on_cell, NULL, cells) == 0;
+    csv_free(&parser);
+    return complete;
+}
+
+static size_t width_of(const struct strings *cells)
+{
+    size_t width = strings_len(cells);
+    while (width > 0 && *strings_at(cells, width - 1) == '\0')
+        width--;
+    return width;
+}
+
+/* Returns the first delimiter that leaves no quoted cell open, or NUL. */
+static char split_by_any(struct table *table, const char *delimiters)
+{
+    while (*delimiters && !split(&table->record, *delimiters, &table->cells))
+        delimiters++;
+    return *delimiters;
+}
+
+/* Whether the first cell that breaks the rules of quoting has more than one line. */
+static bool has_runaway_cell(const struct table *table, char delimiter)
+{
+    struct csv_parser parser;
+    struct strings sound = {0};
+    csv_init(&parser, CSV_STRICT);
+    csv_set_delim(&parser, (unsigned char)delimiter);
+    csv_parse(&parser, table->record.data, table->record.len, on_cell, NULL, &sound);
+    const bool runs_away = csv_error(&parser) == CSV_EPARSE &&
+                           strings_len(&sound) < strings_len(&table->cells) &&
+                           strchr(strings_at(&table->cells, strings_len(&sound)), '\n');
+    csv_free(&parser);
+    strings_free(&sound);
+    return runs_away;
+}
+
+/* Reads lines until no quoted cell is open, and splits them. */
+static enum read_outcome read_record(struct table *table, const char *delimiters,
+                                     struct problem *problem)
+{
+    buffer_clear(&table->record);
+    table->record_line = table->lines->number + 1;
+    for (bool first = true;; first = false) {
+        const char *line;
+        size_t len;
+        const enum read_outcome outcome = lines_next(table->lines, &line, &len, problem);
+        if (outcome == READ_FAILED || (outcome == READ_END && first))
+            return outcome;
+        if (outcome == READ_END || table->record.len + len > MAX_LINE) {
+            problem_set(problem, "%s, line %" PRIu64 ": a quoted cell %s", table->lines->name,
+                        table->record_line,
+                        outcome == READ_END ? "is never closed"
+                                            : "is not closed within the limit of 131071 bytes");
+            return READ_FAILED;
+        }
+        text_add(&table->record, "\n", !first);
+        text_add(&table->record, line, len);
+        if (!first && !memchr(line, '"', len))
+            continue;
+        const char delimiter = split_by_any(table, delimiters);
+        if (!delimiter)
+            continue;
+        /* A stray quote would otherwise make one row of several. */
+        if (first || delimiters[1] || !has_runaway_cell(table, delimiter))
+            return READ_ONE;
+        problem_set(problem,
+                    "%s, line %" PRIu64 ": a quote runs on to line %" PRIu64
+                    "; close it, and write \"\" for a quote inside a quoted cell",
+                    table->lines->name, table->record_line, table->lines->number);
+        return READ_FAILED;
+    }
+}
+
+/* ---- The header ---- */
+
+static void take_names(struct strings *names, const struct strings *cells)
+{
+    strings_truncate(names, 0);
+    for (size_t i = 0; i < width_of(cells); i++) {
+        const char *name = strings_at(cells, i) + strspn(strings_at(cells, i), " \t");
+        size_t len = strlen(name);
+        while (len > 0 && isspace((unsigned char)name[len - 1]))
+            len--;
+        strings_push(names, name, len);
+    }
+    for (size_t i = 0; i < names->text.len; i++)
+        names->text.data[i] = (char)tolower((unsigned char)names->text.data[i]);
+}
+
+static size_t count_named(const struct strings *names, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < strings_len(names); i++)
+        count += same_column(strings_at(names, i), name);
+    return count;
+}
+
+struct guess {
+    size_t found, cells;
+};
+
+/* Keeps this line and separator as the header, if they explain more than any before. */
+static void consider(struct table *table, char delimiter, const struct strings *wanted,
+                     struct guess *best)
+{
+    struct strings names = {0};
+    split(&table->record, delimiter, &table->cells);
+    take_names(&names, &table->cells);
+    struct guess guess = {0, strings_len(&table->cells)};
+    for (size_t i = 0; i < strings_len(wanted); i++)
+        guess.found += count_named(&names, strings_at(wanted, i)) > 0;
+    if (guess.found > best->found || (guess.found == best->found && guess.cells > best->cells)) {
+        *best = guess;
+        take_names(&table->names, &table->cells);
+        table->header_line = table->record_line;
+        table->delimiter = delimiter;
+    }
+    strings_free(&names);
+}
+
+static bool check_wanted(const struct table *table, const struct strings *wanted,
+                         struct problem *problem)
+{
+    for (size_t i = 0; i < strings_len(wanted); i++) {
+        const size_t count = count_named(&table->names, strings_at(wanted, i));
+        if (count == 1)
+            continue;
+        struct buffer all = {0};
+        for (size_t column = 0; column < strings_len(&table->names); column++) {
+            text_append(&all, column ? ", " : "");
+            text_printable(&all, strings_at(&table->names, column));
+        }
+        problem_set(problem, "%s, line %" PRIu64 ": %s column for {%s}; the columns are: %s",
+                    table->lines->name, table->header_line, count ? "more than one" : "no",
+                    strings_at(wanted, i), all.data);
+        buffer_free(&all);
+        return false;
+    }
+    return true;
+}
+
+bool table_open(struct table *table, struct lines *lines, const struct strings *wanted,
+                struct problem *problem)
+{
+    *table = (struct table){
+        .lines = lines, .delimiter = ',', .header_is_certain = strings_len(wanted) > 0};
+    struct guess best = {0, 0};
+    for (int tried = 0; tried < MOST_TITLE_LINES;) {
+        const enum read_outcome outcome = read_record(table, separators, problem);
+        if (outcome == READ_FAILED)
+            return false;
+        if (outcome == READ_END)
+            break;
+        const char *text = table->record.data;
+        if (text[strspn(text, " \t,;|\"")] == '\0' ||
+            (strlen(text) == 5 && strncmp(text, "sep=", 4) == 0))
+            continue; /* an empty row, or Excel's note of the separator */
+        for (const char *delimiter = separators; *delimiter; delimiter++)
+            consider(table, *delimiter, wanted, &best);
+        if (best.found == strings_len(wanted))
+            break;
+        tried++;
+    }
+    return table->header_line == 0 || check_wanted(table, wanted, problem);
+}
+
+/* ---- The rows ---- */
+
+static bool repeats_header(const struct table *table)
+{
+    for (size_t i = 0; i < strings_len(&table->names); i++)
+        if (!same_column(strings_at(&table->cells, i), strings_at(&table->names, i)))
+            return false;
+    return strings_len(&table->names) > 1;
+}
+
+enum read_outcome table_next(struct table *table, struct strings *values, struct problem *problem)
+{
+    const char delimiter[] = {table->delimiter, '\0'};
+    enum read_outcome outcome;
+    while ((outcome = read_record(table, delimiter, problem)) == READ_ONE &&
+           width_of(&table->cells) == 0) {
+    }
+    if (outcome != READ_ONE)
+        return outcome;
+
+    const size_t columns = strings_len(&table->names), width = width_of(&table->cells);
+    if (width > columns || strings_len(&table->cells) < columns) {
+        problem_set(
+            problem,
+            "%s, line %" PRIu64 ": %zu cell%s, but the header on line %" PRIu64 " has %zu%s",
+            table->lines->name, table->record_line, width, width == 1 ? "" : "s",
+            table->header_line, columns,
+            table->header_is_certain ? ""
+                                     : "; if that line is a title, remove it or name a {column}");
+        return READ_FAILED;
+    }
+    /* A title has no separator to go by, so each row below it would pass for one cell. */
+    if (columns == 1 && !table->header_is_certain &&
+        strpbrk(strings_at(&table->cells, 0), "\t;|")) {
+        problem_set(problem,
+                    "%s, line %" PRIu64 ": a separator, but the header on line %" PRIu64
+                    " has none; if that line is a title, remove it or name a {column}",
+                    table->lines->name, table->record_line, table->header_line);
+        return READ_FAILED;
+    }
+    if (repeats_header(table)) {
+        problem_set(problem, "%s, line %" PRIu64 ": the header comes again; remove it",
+                    table->lines->name, table->record_line);
+        return READ_FAILED;
+    }
+    strings_truncate(&table->cells, columns);
+    strings_append_all(values, &table->cells);
+    return READ_ONE;
+}
+
+void table_close(struct table *table)
+{
+    strings_free(&table->names);
+    strings_free(&table->cells);
+    buffer_free(&table->record);
+}
