@@ -86,18 +86,30 @@ completion_DATA = completion/weir
 endif
 COMMAND_SOURCES = \
 	src/cli/main.c \
-	src/cli/common/cli.h src/cli/common/json.c src/cli/common/json.h src/cli/common/number.c \
-	src/cli/common/text.c \
-	src/cli/input/input.c src/cli/input/input.h src/cli/input/lines.c src/cli/input/lines.h \
-	src/cli/input/table.c src/cli/input/table.h \
-	src/cli/ledger/ledger.c src/cli/ledger/reading.c src/cli/ledger/reading.h \
-	src/cli/ledger/results.c src/cli/ledger/status.c \
+	src/cli/common/json.c src/cli/common/json.h src/cli/common/number.c src/cli/common/number.h \
+	src/cli/common/path.c src/cli/common/path.h src/cli/common/problem.c \
+	src/cli/common/problem.h src/cli/common/text.c src/cli/common/text.h \
+	src/cli/input/cells.c src/cli/input/cells.h src/cli/input/input.c src/cli/input/input.h \
+	src/cli/input/lines.c src/cli/input/lines.h src/cli/input/rows.c src/cli/input/rows.h \
+	src/cli/input/source.c src/cli/input/source.h src/cli/input/table.c src/cli/input/table.h \
+	src/cli/ledger/reading.c src/cli/ledger/reading.h src/cli/ledger/results.c \
+	src/cli/ledger/runner.c src/cli/ledger/runner.h src/cli/ledger/status.c \
+	src/cli/options/flags.c src/cli/options/flags.h src/cli/options/help.c \
 	src/cli/options/options.c src/cli/options/options.h \
-	src/cli/output/joblog.c src/cli/output/output.c src/cli/output/progress.c \
-	src/cli/output/results.c src/cli/output/spool.c src/cli/output/spool.h \
-	src/cli/run/control.c src/cli/run/job.c src/cli/run/run.c src/cli/run/run.h \
-	src/cli/run/signals.c \
-	src/cli/template/expand.c src/cli/template/shell.c src/cli/template/shell.h \
+	src/cli/output/joblog.c src/cli/output/joblog.h src/cli/output/json_record.c \
+	src/cli/output/json_record.h src/cli/output/printer.c src/cli/output/printer.h \
+	src/cli/output/report.h src/cli/output/results.c src/cli/output/results.h \
+	src/cli/output/spool.c src/cli/output/spool.h src/cli/output/tally.c src/cli/output/tally.h \
+	src/cli/output/writer.c src/cli/output/writer.h \
+	src/cli/run/descriptors.c src/cli/run/dry_run.c src/cli/run/feed.c src/cli/run/feed.h \
+	src/cli/run/guardian.c src/cli/run/guardian.h src/cli/run/internal.h src/cli/run/job.c \
+	src/cli/run/queue.c src/cli/run/queue.h src/cli/run/run.c src/cli/run/run.h \
+	src/cli/run/signals.c src/cli/run/stop.c src/cli/run/sweep.c src/cli/run/sweep.h \
+	src/cli/template/bashisms.c src/cli/template/expand.c src/cli/template/guard.c \
+	src/cli/template/guard.h src/cli/template/habits.h src/cli/template/hazards.c \
+	src/cli/template/hazards.h src/cli/template/internal.h src/cli/template/operators.c \
+	src/cli/template/placeholder.c src/cli/template/placeholder.h src/cli/template/programs.c \
+	src/cli/template/programs.h src/cli/template/script.c src/cli/template/script.h \
 	src/cli/template/template.c src/cli/template/template.h
 weir_SOURCES = $(COMMAND_SOURCES)
 weir_LDADD = libweir-ledger.la libweir.la $(JANSSON_LIBS) -lcsv
@@ -168,7 +180,8 @@ endif
 SUITES = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/check-wait \
 	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop
 SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/ledger-api.sh \
-	tests/scripts/command.sh tests/scripts/habits.sh tests/scripts/examples.sh \
+	tests/scripts/stopping.sh tests/scripts/habits.sh tests/scripts/values.sh \
+	tests/scripts/command.sh tests/scripts/input.sh tests/scripts/examples.sh \
 	tests/scripts/terminal.sh tests/scripts/docs.sh
 TEST_EXTENSIONS = .sh
 TESTS =
@@ -230,7 +243,8 @@ EXTRA_DIST += \
 	tests/scripts/install.sh tests/scripts/ledger-api.sh tests/scripts/ledger.sh \
 	tests/scripts/lib.sh tests/scripts/lint.sh tests/scripts/mutate.sh \
 	tests/scripts/partition.sh tests/scripts/postgres.sh tests/scripts/soak.sh \
-	tests/scripts/terminal.sh tests/scripts/variant.sh
+	tests/scripts/terminal.sh tests/scripts/variant.sh tests/scripts/values.sh \
+	tests/scripts/input.sh tests/scripts/stopping.sh tests/habits.txt
 AM_DISTCHECK_CONFIGURE_FLAGS = --disable-bench
 
 check-valgrind check-helgrind check-tsan check-asan check-coverage check-clang check-musl check-32-bit:

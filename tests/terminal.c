@@ -123,6 +123,34 @@ START_TEST(the_bar_never_mixes_with_output)
     await_text("weir: 1 of 3 jobs failed: exit 1 (1)\r\n");
 }
 
+START_TEST(a_stopped_terminal_holds_up_no_signal)
+{
+    type("weir run --shell 'echo $PPID >{}; sleep 60' ::: a\n");
+    const long runner = await_pid("a");
+    await_text("] 0/1");
+    type("\23"); /* Ctrl-S */
+    expect(runner > 1);
+    for (int sent = 0; sent < 3 && !is_gone(runner); sent++) {
+        usleep(300000); /* for the bar to block, and then for the signals to count as separate */
+        kill((pid_t)runner, SIGTERM);
+    }
+    eventually(is_gone(runner));
+}
+
+START_TEST(a_stopped_terminal_times_no_job_out)
+{
+    type("weir run -u --timeout 2 --shell 'echo $$ >{}; until [ -e go ]; do echo; done' ::: a; "
+         "echo status $?\n\23");
+    const long pid = await_pid("a");
+    eventually(process_state(pid) == 'T');
+    usleep(2100000); /* the test is that time passes */
+    write_file("go", "", 0600);
+    type("\21"); /* Ctrl-Q */
+    await_text("status ");
+    await_text("\n");
+    expect(strstr(screen, "status 0"));
+}
+
 START_TEST(no_bar_while_values_are_typed)
 {
     type("weir run sleep; echo status $?\n");
@@ -140,5 +168,7 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, a_second_ctrl_c_kills);
     tcase_add_loop_test(tests, ctrl_z_stops_the_jobs_and_their_clocks, 0, 1 + WITH_SQLITE);
     tcase_add_loop_test(tests, the_bar_never_mixes_with_output, 0, 2);
+    tcase_add_test(tests, a_stopped_terminal_holds_up_no_signal);
+    tcase_add_test(tests, a_stopped_terminal_times_no_job_out);
     tcase_add_test(tests, no_bar_while_values_are_typed);
 }

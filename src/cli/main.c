@@ -1,4 +1,5 @@
-#include "cli/common/cli.h"
+#include "cli/ledger/reading.h"
+#include "cli/run/run.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -17,6 +18,18 @@ static const char help[] = "Usage: weir run [OPTION]... COMMAND... [::: VALUE...
                            "\n"
                            "Each has its own --help. weir(1) is the full manual.\n";
 
+static _Noreturn void refuse(const char *word)
+{
+    static const char *const names[] = {"run", "status", "results"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (spelling_distance(word, names[i]) <= (i ? 2 : 1))
+            die("the first word must be run, status or results; did you mean 'weir %s'?", names[i]);
+    if (*word)
+        die("the first word must be run, status or results; to run jobs, write 'weir run %s ...'",
+            word);
+    die("the first word must be run, status or results; try 'weir --help'");
+}
+
 int main(int argc, char **argv)
 {
     /* A closed stream's number must not go to one of our own files. Writing to it still fails. */
@@ -34,7 +47,8 @@ int main(int argc, char **argv)
                                             : strcmp(name, "results") == 0 ? results_main
                                                                            : NULL;
     if (!subcommand)
-        die("the first word must be run, status or results; try 'weir --help'");
-    argv[1] = "weir"; /* for getopt's messages */
+        refuse(name);
+    if (subcommand != run_main)
+        argv[1] = "weir"; /* for getopt's messages */
     return subcommand(argc - 1, argv + 1);
 }

@@ -1,5 +1,6 @@
 /* libFuzzer on the parsers that are our own. WEIR_FUZZ names one. Beyond not crashing, each has a
  * property to keep. */
+#include "cli/common/number.h"
 #include "cli/input/input.h"
 #include "cli/template/template.h"
 #include "os/cpu.h"
@@ -28,49 +29,62 @@ static void fuzz_command(char *text, size_t size, bool shell)
     for (size_t i = 0; i < size && count < 16; i++)
         if (text[i] == '\0')
             words[count++] = text + i + 1;
-    const struct template_spec spec = {words, count, size % 5 ? NULL : "@", shell, size % 2, true};
-    struct command_template template;
-    struct strings names = {0}, values = {0};
+    const struct template_spec spec = {.words = words,
+                                       .word_count = count,
+                                       .shell = !shell     ? SHELL_NONE
+                                                : size % 7 ? SHELL_BASH
+                                                           : SHELL_SH,
+                                       .replace = size % 5 ? NULL : "@",
+                                       .has_table = size % 2,
+                                       .appends = size % 5};
+    struct strings names = {0};
+    struct job_values job = {.number = 7, .slot = "1"};
     struct problem problem;
-    strings_push(&names, "a", 1);
-    strings_push(&names, "2", 1);
-    strings_push(&values, secret, strlen(secret));
-    strings_push(&values, text, strlen(text));
-    if (template_parse(&template, &spec, &problem) &&
-        template_bind(&template, &names, 1 + size % 3, &problem)) {
-        struct expansion expansion;
+    strings_add(&names, "a");
+    strings_add(&names, "2");
+    strings_add(&job.values, secret);
+    strings_add(&job.values, text);
+    struct command_template *template = template_new(&spec, &names, 1 + size % 3, &problem);
+    if (template) {
+        struct expansion expansion = {0};
         struct buffer line = {0};
-        template_expand(&template, &values, 7, "1", &expansion);
-        expansion_show(&expansion, &line);
-        assert(!shell || memchr(text, '\2', size) || !strchr(strings_at(&expansion.argv, 2), '\2'));
+        template_allows(template, &job.values, &problem);
+        template_expand(template, &job, &expansion);
+        template_show(template, &job, size % 2, &line);
+        const char *script = strings_at(&expansion.argv, strings_len(&expansion.argv) - 1);
+        assert(!shell || memchr(text, '\2', size) || !strchr(script, '\2'));
         expansion_free(&expansion);
         buffer_free(&line);
+        template_free(template);
     }
-    template_free(&template);
     strings_free(&names);
-    strings_free(&values);
+    strings_free(&job.values);
 }
 
 /* Counting agrees with reading, and every job gets a value for each name. */
 static void fuzz_input(const char *text, size_t size, enum source_kind kind)
 {
     put("input", text, size);
-    struct source source = {.kind = kind, .words = (char *const[]){"input"}, .word_count = 1};
-    struct input input = {
-        .sources = &source, .source_count = 1, .nul_separated = size % 3 == 0, .rows_per_job = 1};
+    const struct source_spec source = {
+        .kind = kind, .words = (char *const[]){"input"}, .word_count = 1};
+    struct input_spec spec = {.has_delimiter = size % 3 == 0};
     struct strings wanted = {0}, values = {0};
     struct problem problem;
     uint64_t jobs;
+    array_push(&spec.sources, source);
     if (size % 2)
-        strings_push(&wanted, "a", 1);
-    if (input_open(&input, &wanted, &problem) && input_count(&input, &jobs, &problem)) {
-        for (; input_next(&input, &values, &problem) == READ_ONE; jobs--) {
-            assert(strings_len(&values) == strings_len(&input.names));
+        strings_add(&wanted, "a");
+    struct input *input = input_open(&spec, &wanted, &problem);
+    if (input && input_count(input, &jobs, &problem)) {
+        for (; input_next(input, &values, &problem) == READ_ONE; jobs--) {
+            assert(strings_len(&values) == strings_len(input_names(input)));
             strings_truncate(&values, 0);
         }
         assert(jobs == 0);
     }
-    input_close(&input);
+    if (input)
+        input_close(input);
+    buffer_free(&spec.sources);
     strings_free(&wanted);
     strings_free(&values);
 }

@@ -5,140 +5,6 @@
 # shellcheck source=tests/scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-test_sources_combine() {
-    printf '1\n2\n' >numbers
-    prints 'a 1|a 2|b 1|b 2' weir run -k echo ::: a b :::: numbers
-    prints 'a 1 x|b 2 x' weir run -k echo ::: a b c :::+ 1 2 ::: x
-    said 'differ in length'
-    prints 'a 1|b 2' weir run -k echo ::: a b ::::+ numbers
-    prints '1 1|1 2|2 1|2 2' weir run -k -a numbers -a - echo < <(cat numbers)
-    prints 'a b|c' weir run -k -n2 echo ::: a b c
-    prints 'hi|hi' weir run -n0 echo hi ::: a b
-    prints 'a|b c' weir run -k -0 echo < <(printf 'a\0b c')
-    prints 'one|two' weir run -k --shell <<<$'echo one\nx=two; echo $x'
-}
-
-test_empty_input_runs_nothing() {
-    prints '' weir run echo ran
-    prints '' weir run echo ran :::
-    prints '' weir run echo ran ::: a :::
-    prints '' weir run --table - echo {lr}
-}
-
-test_placeholders() {
-    prints 'd.e/f.tar f.tar.gz d.e f.tar 1 1' weir run echo {.} {/} {//} {/.} {#} {%} ::: d.e/f.tar.gz
-    prints '.rc .rc|a/.b .b|a/.b .b|.. ..' weir run -k echo {.} {/.} ::: .rc a/.b a/.b.c ..
-    prints 'y x y' weir run echo {2} {1/.} {-1} ::: d/x.c ::: y
-    prints 'v {} v' weir run -I @ echo @ {} {.} ::: v
-    prints '[xa][by]' weir run -n2 printf '[%s]' x{}y ::: a b
-    prints '{print $1} ${HOME} {a,b} [0-9]{3} v' weir run echo '{print $1}' '${HOME}' '{a,b}' '[0-9]{3}' ::: v
-    prints '0' weir run --shell 'echo $(({%} - {#}))' ::: v
-    refuses '{3} is in the command, but each job has 1 value' weir run echo {3} ::: v
-}
-
-# shellcheck disable=SC2094 # both ends only read the file
-test_hostile_values_arrive_as_they_are() {
-    printf '%s\0' "it's" 'a  "b"' '$(touch ran)' '`touch ran`' '{}' '{%}' '*' '-n' $'\xff\xfe' \
-        "'; touch ran; '" '"; touch ran; "' $'two\nlines' "back\\" '' '$HOME' >values
-    local script
-    for script in 'printf "%s\0" {}' 'printf "%s\0" "{}"' "printf '%s\\0' '{}'" 'printf "%s\0"' \
-        'x="$(case x in y) ;; (z) ;; *) printf %s. {} ;; esac)"; printf "%s\0" "${x%.}"' \
-        'f() { for v in {}; do if true; then printf "%s\0" "$v" | cat; fi; done; }; f' \
-        'x=$(printf "%s." "{}"); printf "%s\0" "${x%.}" # {}'; do
-        weir run -0k --shell "$script" <values | cmp - values
-        [[ $script != *{}* ]] || weir run -0k sh -c "$script" <values | cmp - values
-    done
-    weir run -0k env X=1 bash -o pipefail -ec 'printf "%s\0" {}' <values | cmp - values
-    weir run -0k printf '%s\0' <values | cmp - values
-    weir run -0k --dry-run --shell 'printf "%s\0" {}' <values | sh | cmp - values
-    [ ! -e ran ]
-}
-
-test_forms_that_would_run_a_value_are_refused() {
-    refuses 'use expr' weir run --shell 'echo $(( {} + 1 ))' ::: 1
-    refuses 'use $(...)' weir run --shell 'echo `echo {}`' ::: 1
-    refuses 'eval' weir run --shell 'true && eval echo "$(echo {})"' ::: 1
-    refuses 'another shell' weir run --shell 'nice bash -c "echo {}"' ::: 1
-    local script
-    for script in 'case x in x) eval {} ;; esac' 'case x in (x) eval {} ;; esac' 'f() { eval {}; }' \
-        'function f { eval {}; }' $'true && \\\n eval {}' $'bash \\\n -c "echo {}"'; do
-        refuses 'would run it' weir run bash -c "$script" ::: 1
-    done
-    refuses 'use [ ]' weir run bash -c '[[ {} -eq 1 ]]' ::: 1
-    refuses 'here-document' weir run --shell $'cat <<E\n{}\nE' ::: 1
-    refuses 'variable first' weir run --shell 'echo ${x:-{}}' ::: 1
-    refuses 'with no command' weir run sh -c {} ::: true
-    refuses 'with no command' weir run sh -c ::: true
-    refuses 'put {} where' weir run --shell 'echo;' ::: true
-    refuses 'put {} where' weir run --shell eval ::: true
-    refuses 'fish' weir run fish -c 'echo {}' ::: 1
-    prints 'eval 1' weir run --shell 'echo eval $(sh -c '\''echo "$1"'\'' sh {})' ::: 1
-}
-
-test_only_a_shells_own_c_option_takes_a_script() {
-    prints '-c a.c' weir run flock lock echo -c {}.c ::: a
-    prints '-c a.c' weir run --shell 'flock -w 60 lock echo -c {}.c' ::: a
-    prints './script -c a.json' weir run --dry-run ./script -c {}.json ::: a
-    prints 'runuser -u me -- cc -c a.c' weir run --dry-run runuser -u me -- cc -c {}.c ::: a
-    prints 'a;b' weir run flock -w 60 lock -c 'echo {}' ::: 'a;b'
-    prints 'a;b' weir run flock lock sh -c 'echo {}' ::: 'a;b'
-    gives 0 weir run --dry-run su -s /bin/sh me -c 'echo {}' ::: a
-    grep -q '^WEIR_1=a su' out
-}
-
-test_lists_as_people_save_them() {
-    local text
-    for text in 'a\nb c\n' 'a\r\nb c\r\n' '\xef\xbb\xbfa\nb c' '\n\na\n \n\r\nb c\n\n'; do
-        prints '[a][b c]' weir run -k printf '[%s]' < <(printf %b "$text")
-    done
-    prints $'[\xef\xbb\xbfa\r|][]' weir run -0k printf '[%s]' < <(printf '\xef\xbb\xbfa\r\n\0\0')
-    refuses 'line 1: this is UTF-16' weir run echo < <(printf '\xff\xfea\0\n\0')
-    refuses 'line 2: a NUL byte; use -0' weir run echo < <(printf 'a\nb\0c\0')
-    refuses 'line 1: a carriage return' weir run echo < <(printf 'a\rb\r')
-}
-
-test_tables_as_people_save_them() {
-    local text
-    for text in 'lr,run name\n0.1,a b\n2,"c,;""d"""\n' \
-        '\xef\xbb\xbfLR ; Run_Name\r\n0.1; a b\r\n;\r\n2;"c,;""d"""' \
-        'sep=;\n"lr";"run name";;\n0.1;a b;;\n2;"c,;""d""";;\n' \
-        'note\tlr\trun name\r\t0.1\ta b\r"x\ry"\t2\tc,;"d"\r' \
-        'Sweep, March 2027, draft\n\n,lr,run name\n0,0.1,a b\n1,2,"c,;""d"""\n'; do
-        printf %b "$text" >table
-        prints '0.1 a b {print}|2 c,;"d" {print}' weir run -k --table table echo {lr} '{Run Name}' {print}
-    done
-    printf 'a,b\nd/x.c,2\n' >table
-    prints 'd/x.c 2 s' weir run --table table echo ::: s
-    prints 's x' weir run --table - echo {3} {a/.} ::: s <table
-}
-
-test_bad_tables_name_the_cause_and_run_nothing() {
-    bad() {
-        printf %b "$1" >table
-        refuses "$2" weir run --table table touch ran "${3:-{a\}}"
-        [ ! -e ran ]
-    }
-    bad 'a,b\n1,2\n\n3\n' 'line 4: 1 cell, but the header on line 1 has 2'
-    bad 'a,b\n1,2,3\n' 'line 2: 3 cells'
-    bad 'Title\na,b\n1,2\n' 'if that line is a title' {1}
-    bad 'Title\na\tb\n1\t2\n' 'line 2: a separator, but the header on line 1 has none' {1}
-    bad 'Title\na;b\n1;2\n' 'if that line is a title' {}
-    bad 'a,b\n1,"x\n2,"y"\n' 'line 2: a quote runs on to line 3'
-    bad 'a,Price (USD)\n1,2\n' 'write {2} for that column' '{Price (USD)}'
-    bad 'a,b\n1,2\n' 'line 1: no column for {c}; the columns are: a, b' {c}
-    bad 'a,A\n1,2\n' 'more than one column for {a}'
-    bad 'a,b\n1,"2\n3,4\n' 'line 2: a quoted cell is never closed'
-    bad 'a,b\n1,2\na,b\n' 'line 3: the header comes again'
-    bad '\xff\xfea\0,\0b\0\n\0' 'UTF-16'
-}
-
-test_overlong_input_is_refused_at_once() {
-    refuses 'line 2: longer than the limit' weir run echo < <(echo a && tr '\0' x </dev/zero)
-    same "$(cat out)" a
-    refuses 'line 3: a quoted cell is not closed within' weir run --table - echo < <(printf 'a\n1\n"' && yes)
-    under_valgrind || prints 131072 weir run sh -c 'echo "$1" | wc -c' sh < <(printf '%131071s' x)
-}
-
 test_usage_errors() {
     refuses 'no command' weir run
     refuses 'must be run' weir walk
@@ -161,7 +27,7 @@ test_failures_are_named_and_summed_up() {
     said '3 of 4 jobs failed:'
     said 'exit 3 (2)'
     said 'killed by SIGKILL (1)'
-    gives 1 weir run no-such-program ::: 1
+    gives 2 weir run no-such-program ::: 1
     said 'could not start: No such file or directory'
     gives 1 weir run 'echo {} | wc' ::: 1
     said 'add --shell'
@@ -258,53 +124,6 @@ test_failed_writes_are_errors() {
     gives 2 sh -c 'weir run echo ::: a >&-'
 }
 
-test_a_reader_that_leaves_stops_the_jobs() {
-    local mode status
-    for mode in --group --line-buffer -u; do
-        rm -f pid
-        status=0
-        weir run -j2 "$mode" --shell 2>err < <(
-            echo 'echo $$ >pid; exec sleep 60'
-            yes 'until [ -s pid ]; do sleep 0.01; done; echo a' || true
-        ) | head -n 1 >out || status=$?
-        same "$status $(cat out err)" '141 a'
-        is_gone "$(cat pid)"
-    done
-}
-
-test_sigterm_stops_the_jobs_and_is_raised_again() {
-    mkfifo input
-    weir run -j1 --shell <input >out 2>err &
-    local runner=$! status=0
-    exec 3>input
-    printf '%s\n' 'echo early; sleep 60 & echo $! >pid; wait' 'touch ran' >&3
-    eventually test -s pid
-    kill -TERM $runner
-    wait $runner || status=$?
-    same "$status $(cat out)" '143 early'
-    is_gone "$(cat pid)"
-    [ ! -e ran ]
-}
-
-test_a_stuck_summary_can_be_interrupted() {
-    mkfifo full
-    exec 3<>full
-    dd if=/dev/zero of=full oflag=nonblock 2>/dev/null || true
-    weir run --joblog log true ::: a b :::+ 1 2>full 3>&- &
-    local runner=$! status=0
-    # shellcheck disable=SC2317 # called by eventually
-    ends() { is_gone "$runner" || ! kill -TERM "$runner"; }
-    eventually has_lines 2 log
-    eventually ends
-    wait $runner || status=$?
-    same $status 143
-}
-
-test_an_ignored_sigchld_loses_no_status() {
-    gives 1 env --ignore-signal=CHLD weir run --shell ::: true 'exit 4'
-    said '1 of 2 jobs failed: exit 4'
-}
-
 test_few_descriptors_slow_it_down_and_no_more() {
     ! under_valgrind || return 0
     ulimit -n 40
@@ -326,6 +145,104 @@ test_json_records() {
         '[1,{"1":"a\"b"},"failed",1,"a\"b\ufffd","e\n"] [2,{"1":[255]},"failed",2,"\ufffd\ufffd","e\n"]'
     printf '\342\202\254%.0s' $(seq 500000) >euros
     weir run --json cat ::: euros | jq -j .stdout | cmp - euros
+}
+
+test_jobs_get_the_descriptors_that_we_were_given() {
+    prints a weir run cat ::: <(echo a)
+    weir run --shell 'echo {} >&3' ::: a 3>log
+    same "$(cat log)" a
+    under_valgrind || same "$(weir run --results kept --joblog log ls ::: /proc/self/fd)" "$(ls /proc/self/fd)"
+    mkdir a
+    printf 'all: x y\nx y:\n\t@touch $@; until [ -e x -a -e y ]; do sleep 0.01; done\n' >a/Makefile
+    printf 'all:\n\t+weir run --timeout 60 $(MAKE) -C ::: a\n' >Makefile
+    gives 0 env -u MAKEFLAGS make -s -j4
+    same "$(cat err)" ''
+}
+
+test_a_script_needs_no_first_line() {
+    echo 'echo "got $1"' >bare
+    chmod +x bare
+    prints 'got a' weir run ./bare ::: a
+}
+
+test_a_missing_program_is_named_once() {
+    local command
+    for command in 'gzpi' 'nice gzpi' '--shell gzpi' './gzpi {}'; do
+        # shellcheck disable=SC2086 # several words
+        refuses "gzpi' could not start" weir run $command < <(yes)
+        same "$(wc -l <err)" 1
+    done
+    refuses 'the first 20 jobs all lacked a program' weir run --shell 'cd . && gzpi {}' < <(yes)
+    [ "$(wc -l <err)" -lt 200 ]
+    gives 1 weir run -k {} ::: gzpi echo
+    prints a weir run --shell 'gzpi {} 2>/dev/null || echo {}' ::: a
+}
+
+test_many_jobs_get_their_descriptors() {
+    ! instrumented && [ "$(ulimit -Hn)" -ge 4096 ] || return 0
+    ulimit -Sn 1024
+    mkfifo gate
+    exec 3<>gate
+    weir run -P500 sh -c 'ulimit -n >>up; read -r _ <&3' sh < <(seq 500) &
+    eventually has_lines 500 up
+    seq 500 >&3
+    wait $!
+    same "$(sort -u up)" 1024
+    ulimit -Hn 1024
+    gives 0 weir run -P500 true < <(echo 1)
+    said 'only about 192 jobs can run at once'
+}
+
+test_results_overwrite_nothing() {
+    refuses 'takes a directory' weir run --results out.csv echo ::: a
+    refuses 'with no placeholder' weir run --results 'out/{}' echo ::: a
+    local long
+    long=$(printf %230s | tr ' ' x)
+    gives 0 weir run --results kept --shell 'echo 1 {#}; : {}' ::: same same "${long}a"
+    gives 0 weir run --results kept --shell 'echo 2 {#}; : {}' ::: same same "${long}b"
+    same "$(cat kept/1/*/stdout* | sort | xargs)" '1 1 1 2 1 3 2 1 2 2 2 3'
+    same "$(cat kept/1/xx*/stdout | sort | xargs)" '1 3 2 3'
+}
+
+test_borrowed_flags_keep_their_meaning() {
+    refuses 'use 1 for no retry' weir run --retries 0 true
+    same "$(weir run --dry-run -j75% echo {%} < <(seq 100) | sort -u | wc -l)" $(((3 * $(weir run --dry-run -j100% echo {%} < <(seq 9999) | sort -u | wc -l) + 3) / 4))
+    weir run --line-buffer --shell 'printf "{}\r"; until [ -e seen ]; do sleep 0.01; done' ::: half |
+        (read -r -d $'\r' && touch seen && cat)
+    gives 1 weir run -P1 sh -c 'echo $0; exit $0' <<<$'1\n255\n0'
+    same "$(xargs <out)" '1 255'
+    said 'add --halt never'
+    gives 1 weir run -P1 --halt never sh -c 'echo $0; exit $0' <<<$'1\n255\n0'
+    same "$(xargs <out)" '1 255 0'
+    prints 0 weir run --process-slot-var=SLOT sh -c 'echo $SLOT' sh ::: a
+}
+
+test_every_flag_works_or_says_what_does() {
+    prints 'a b' weir run -N2 echo ::: a b
+    prints 'echo a' weir run --dryrun --linebuffer --will-cite --bar echo ::: a
+    refuses 'use --table' weir run --colsep , echo
+    refuses '-n N gives a job N lines' weir run -L1 echo
+    refuses 'did you mean --timeout?' weir run --timout 1 echo
+    refuses 'did you mean --timeout?' weir run -timeout 1 echo
+    refuses '--tag takes no value' weir run --tag=x echo
+    refuses '--timeout needs a value' weir run --timeout
+    refuses "write 'weir run gzip ...'" weir gzip ::: a
+    refuses "did you mean 'weir status'" weir stauts x
+    local flag
+    for flag in $(xargs --help | grep -oE -- '(^| )(-[0-9A-Za-z]\b|--[a-z-]+)' | sort -u); do
+        weir run "$flag" 1 true >out 2>err || true
+        ! grep unrecognized err || complain "xargs has $flag"
+    done
+}
+
+test_waiting_output_minds_the_limit_on_files() {
+    ! instrumented || return 0
+    ulimit -f 2000
+    {
+        echo 'until [ "$(wc -l <log)" = 301 ]; do sleep 0.05; done'
+        yes 'head -c 30000 /dev/zero' | head -n 300 || true
+    } >list
+    same "$(weir run -k -j4 --joblog log --shell <list | wc -c)" 9000000
 }
 
 run_tests test_

@@ -6,7 +6,7 @@ fuzzer=$PWD/tests/fuzzer
 (cd "$source/src" && clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
     -D_GNU_SOURCE -I../include -I. -o "$fuzzer" ../tests/fuzz/parsers.c os/cpu.c os/fd.c \
     cli/input/*.c cli/template/*.c cli/common/number.c \
-    cli/common/text.c -lcsv)
+    cli/common/path.c cli/common/problem.c cli/common/text.c -lcsv)
 
 scratch=$(mktemp -d -p "$([ -w /dev/shm ] && echo /dev/shm || echo /tmp)")
 trap 'rm -rf "$scratch"' EXIT

@@ -1,10 +1,10 @@
 #!/bin/bash
-# Flags borrowed from GNU parallel and xargs, checked against the real tools.
+# Habits from GNU parallel and xargs, checked against the real tools.
 # shellcheck disable=SC2016,SC1083 # scripts and {placeholders} are meant literally
 # shellcheck source=tests/scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 parallel --version 2>/dev/null | grep -q GNU || exit 77
-export PARALLEL_HOME=$scratch/parallel PARALLEL=--will-cite PARALLEL_SHELL=/bin/sh
+export PARALLEL_HOME=$scratch/parallel PARALLEL=--will-cite PARALLEL_SHELL=/bin/bash
 mkdir "$PARALLEL_HOME"
 
 # Both get the same arguments, and the file `input` on stdin.
@@ -81,6 +81,63 @@ test_joblog_and_results() {
     same "$(grep -cP '\t\d{10}\.\d{3}\t +\d+\.\d{3}\t' ours)" 3
     # It can take over from our log.
     same "$(parallel -k --resume --joblog ours echo ::: a b c)" c
+}
+
+# ---- Whole command lines, from tests/habits.txt ----
+
+# shellcheck disable=SC2317 # the command lines call it
+shout() { echo "$1!"; }
+export -f shout
+
+make_fixture() {
+    mkdir -p "$1/d/e" "$1/to"
+    cd "$1"
+    printf 'b\na\nc\n' >a.txt
+    printf '>one|x\n>two|y\n' >b.txt
+    echo spaced >'c d.txt'
+    echo deep >d/e/f.tar.gz
+    printf 'a.txt\nb.txt\n' >names
+    seq 5 >numbers
+    printf 'a\n\nc\n' >gaps
+    printf 'x,1\ny,2\n' >pairs
+    printf '#!/bin/sh\nfor word; do printf "[%%s]" "$word"; done; echo\n' >show
+    echo 'echo bare "$@"' >bare
+    chmod +x show bare
+}
+
+# outcome DIRECTORY LINE: what can be seen of it.
+outcome() (
+    make_fixture "$1"
+    if bash -c "$2" 2>../"$1".err; then echo succeeded; else echo "failed with $?" >../"$1".status && echo failed; fi
+    find . -type f -print0 | sort -z | xargs -0 cksum
+    find . -type d | sort
+)
+
+# compare KIND LINE
+compare() {
+    local kind=$1 line=$2 ours='weir run'
+    [ "$kind" != bash ] || ours+=' --bash'
+    [ "$kind" != shell ] || ours+=' --shell'
+    rm -rf ours* theirs* fresh
+    outcome ours "$(sed -E "s/(^|\| )(parallel|xargs) /\1$ours /" <<<"$line")" >ours.seen
+    outcome theirs "$line" >theirs.seen
+    case $kind in
+    same | bash | shell) diff ours.seen theirs.seen ;;
+    refused)
+        same "$(cat ours.status) $(wc -l <ours.err)" 'failed with 2 1' && ! grep unrecognized ours.err &&
+            outcome fresh false | diff - ours.seen && [ ! -e theirs.status ]
+        ;;
+    *) ! cmp -s ours.seen theirs.seen && grep -qF "| $kind |" "$source/docs/command.md" ;;
+    esac
+}
+
+test_no_silent_difference_is_missing_from_the_manual() {
+    local kind line count=0 status=0
+    while IFS=$'\t' read -r -u 3 kind line; do
+        count=$((count + 1))
+        compare "$kind" "$line" || complain "not $kind: $line" "$(cat ours.err)" || status=1
+    done 3< <(grep -v -e '^#' -e '^$' "$source/tests/habits.txt")
+    [ $count -ge 100 ] && [ $status = 0 ]
 }
 
 run_tests test_

@@ -16,12 +16,13 @@ clean_up() {
 trap clean_up EXIT
 
 # Each program under test gets a launcher, which runs it under the checker if there is one.
+# It is bash, because dash would drop exported functions.
 mkdir "$scratch/bin"
 PATH=$scratch/bin:$PATH
 launcher() {
     local program=$build/$1 name=${1##*/}
     [ ! -x "${program%/*}/.libs/$name" ] || program=${program%/*}/.libs/$name
-    printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec %s "%s" "$@"\n' \
+    printf '#!/bin/bash\nLD_LIBRARY_PATH="%s" exec %s "%s" "$@"\n' \
         "$build/.libs" "${WEIR_TEST_WRAPPER-}" "$program" >"$scratch/bin/$name"
     chmod +x "$scratch/bin/$name"
 }

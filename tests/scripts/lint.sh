@@ -26,6 +26,13 @@ for layers in base 'os base' 'pool os base' 'job pool os base' 'process job pool
         exit 1
     fi
 done
+for layers in common 'input common' 'template common' 'output common' 'ledger template common' \
+    'options ledger output template input common' 'run options ledger output template input common'; do
+    if grep -rn '#include "cli/' "src/cli/${layers%% *}" | grep -vE "\"cli/(${layers// /|})/"; then
+        echo "These includes point the wrong way."
+        exit 1
+    fi
+done
 for page in docs/man/*; do
     ! man --warnings -l "$page" 2>&1 >/dev/null | grep . || exit 1
 done

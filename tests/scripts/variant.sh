@@ -7,12 +7,12 @@ name=$1
 library='pool cpu for job wait group property spawn output stop'
 options='--disable-shared --disable-bench'
 cc=gcc flags='-O1 -g' wrapper=''
-scripts='ledger faults ledger-api command examples terminal'
+scripts='ledger faults ledger-api stopping values command input examples terminal'
 checker=$name
 
 case $name in
 valgrind)
-    checker=valgrind scripts='ledger-api command examples'
+    checker=valgrind scripts='ledger-api stopping values command input examples'
     wrapper='valgrind -q --error-exitcode=9 --fair-sched=yes --leak-check=full'
     # Valgrind takes a second to start the command, so it gets one test of each part.
     parts='sources_combine|failures|spilled|json|retries|sigterm'
@@ -32,7 +32,7 @@ asan)
     wrapper='setarch -R'
     ;;
 coverage)
-    flags='-O0 --coverage -fprofile-update=atomic' scripts='ledger ledger-api command examples terminal'
+    flags='-O0 --coverage -fprofile-update=atomic' scripts='ledger ledger-api stopping values command input examples terminal'
     ;;
 clang) checker='' cc=clang flags=-O2 scripts='' ;;
 musl | 32-bit)

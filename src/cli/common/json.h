@@ -1,8 +1,9 @@
 /* Between bytes and Jansson's values. */
-#ifndef WEIR_CLI_JSON_H
-#define WEIR_CLI_JSON_H
+#ifndef WEIR_CLI_COMMON_JSON_H
+#define WEIR_CLI_COMMON_JSON_H
 
-#include "cli/common/cli.h"
+#include "base/clock.h"
+#include "cli/common/text.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,8 @@
-/* Durations and counts, as people type them. */
-#include "cli/common/cli.h"
+#include "cli/common/number.h"
 
 #include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 static double take_unit(const char **text)

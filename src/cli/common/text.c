@@ -1,47 +1,7 @@
-/* Messages, and building text. */
-#include "cli/common/cli.h"
+#include "cli/common/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
-#include <unistd.h>
-
-bool problem_set(struct problem *problem, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(problem->text, sizeof problem->text, format, args);
-    va_end(args);
-    return false;
-}
-
-void die(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    fflush(stdout);
-    fputs("weir: ", stderr);
-    vfprintf(stderr, format, args);
-    fputc('\n', stderr);
-    va_end(args);
-    _exit(EXIT_TROUBLE); /* the pool's threads may be running */
-}
-
-void finish_stdout(void)
-{
-    if (fflush(stdout) != 0 || ferror(stdout))
-        die("cannot write the output: %s", strerror(errno));
-}
-
-void show_and_exit(const char *text)
-{
-    fputs(text, stdout);
-    finish_stdout();
-    _exit(0);
-}
-
-void die_of_memory(void)
-{
-    die("out of memory");
-}
 
 void text_add(struct buffer *text, const char *data, size_t len)
 {
@@ -66,18 +26,37 @@ void text_printf(struct buffer *text, const char *format, ...)
     va_end(args);
 }
 
+void text_escape(struct buffer *text, const char *data, size_t len, const char *special)
+{
+    text_append(text, "");
+    for (size_t i = 0; i < len; i++) {
+        text_add(text, "\\", strchr(special, data[i]) != NULL);
+        text_add(text, data + i, 1);
+    }
+}
+
+void text_in_single_quotes(struct buffer *text, const char *data, size_t len)
+{
+    for (const char *quote; (quote = memchr(data, '\'', len)); data = quote + 1) {
+        text_add(text, data, (size_t)(quote - data));
+        text_append(text, "'\\''");
+        len -= (size_t)(quote + 1 - data);
+    }
+    text_add(text, data, len);
+}
+
 void text_quote(struct buffer *text, const char *word)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "0123456789_-+./:,@%=";
-    if (*word && word[strspn(word, plain)] == '\0') {
-        text_append(text, word);
+    const char *end = word;
+    while (isalnum((unsigned char)*end) || (*end && strchr("_-+./:,@%=", *end)))
+        end++;
+    if (*word && !*end) {
+        text_add(text, word, (size_t)(end - word));
         return;
     }
     text_append(text, "'");
-    for (const char *quote; (quote = strchr(word, '\'')); word = quote + 1)
-        text_printf(text, "%.*s'\\''", (int)(quote - word), word);
-    text_printf(text, "%s'", word);
+    text_in_single_quotes(text, word, strlen(word));
+    text_append(text, "'");
 }
 
 void text_printable(struct buffer *text, const char *string)
@@ -109,6 +88,23 @@ void strings_push(struct strings *strings, const char *data, size_t len)
     text_add(&strings->text, "", 1);
 }
 
+bool strings_have(const struct strings *strings, const char *string)
+{
+    for (size_t i = 0; i < strings_len(strings); i++)
+        if (strcmp(strings_at(strings, i), string) == 0)
+            return true;
+    return false;
+}
+
+void strings_join(const struct strings *strings, struct buffer *text)
+{
+    text_append(text, "");
+    for (size_t i = 0; i < strings_len(strings); i++) {
+        text_add(text, " ", i > 0);
+        text_append(text, strings_at(strings, i));
+    }
+}
+
 void strings_append_all(struct strings *strings, const struct strings *more)
 {
     for (size_t i = 0; i < strings_len(more); i++)
@@ -135,4 +131,54 @@ void strings_free(struct strings *strings)
 {
     buffer_free(&strings->text);
     buffer_free(&strings->starts);
+}
+
+bool is_one_of(const char *word, const char *list)
+{
+    const size_t len = strlen(word);
+    for (const char *at = list; len > 0 && !strchr(word, ' ') && (at = strstr(at, word)); at++)
+        if ((at == list || at[-1] == ' ') && (at[len] == ' ' || at[len] == '\0'))
+            return true;
+    return false;
+}
+
+size_t name_length(const char *text)
+{
+    size_t len = 0;
+    while (text[len] == '_' || (len ? isalnum : isalpha)((unsigned char)text[len]))
+        len++;
+    return len;
+}
+
+size_t spelling_distance(const char *a, const char *b)
+{
+    enum { LONGEST = 40 };
+    const size_t rows = strnlen(a, LONGEST), columns = strnlen(b, LONGEST);
+    size_t edits[LONGEST + 1][LONGEST + 1]; /* between the first i of a and the first j of b */
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            size_t best = i && j ? edits[i - 1][j - 1] + (a[i - 1] != b[j - 1]) : i + j;
+            if (i && edits[i - 1][j] + 1 < best)
+                best = edits[i - 1][j] + 1;
+            if (j && edits[i][j - 1] + 1 < best)
+                best = edits[i][j - 1] + 1;
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1] &&
+                edits[i - 2][j - 2] + 1 < best)
+                best = edits[i - 2][j - 2] + 1;
+            edits[i][j] = best;
+        }
+    }
+    return edits[rows][columns];
+}
+
+static int fold(char c)
+{
+    return c == ' ' || c == '-' ? '_' : tolower((unsigned char)c);
+}
+
+bool same_column(const char *a, const char *b)
+{
+    while (*a && fold(*a) == fold(*b))
+        a++, b++;
+    return fold(*a) == fold(*b);
 }

@@ -1,130 +1,160 @@
-#include "cli/input/input.h"
+#include "cli/input/source.h"
 
-static enum read_outcome read_value(struct input *input, struct source *source,
-                                    struct problem *problem)
-{
-    strings_truncate(&source->current, 0);
-    if (source->kind == SOURCE_TABLE)
-        return table_next(&source->table, &source->current, problem);
-    if (source->kind == SOURCE_WORDS) {
-        if (source->next_word == source->word_count)
-            return READ_END;
-        const char *word = source->words[source->next_word++];
-        strings_push(&source->current, word, strlen(word));
-        return READ_ONE;
-    }
-    const char *line;
-    size_t len;
-    enum read_outcome outcome;
-    do
-        outcome = lines_next(&source->lines, &line, &len, problem);
-    while (outcome == READ_ONE && !input->nul_separated && strspn(line, " \t") == len);
-    if (outcome == READ_ONE)
-        strings_push(&source->current, line, len);
-    return outcome;
-}
+/* A group is a source and those that are paired with it. */
+struct input {
+    const struct input_spec *spec;
+    struct strings names;
+    bool begun, ended, lacks_header, left_values;
+    size_t count;
+    struct source sources[];
+};
 
-static bool rewind_source(struct input *input, struct source *source, struct problem *problem)
+static size_t width_of(const struct source *source)
 {
-    source->next_word = 0;
-    if (source->kind != SOURCE_WORDS)
-        lines_rewind(&source->lines);
-    if (source->kind != SOURCE_TABLE)
-        return true;
-    table_close(&source->table);
-    return table_open(&source->table, &source->lines, input->wanted, problem);
+    const size_t columns = strings_len(&source->table.names);
+    return columns ? columns : 1;
 }
 
 static void add_names(struct input *input, const struct source *source)
 {
     const struct strings *columns = &source->table.names;
-    const size_t count = strings_len(columns) ? strings_len(columns) : 1;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < width_of(source); i++) {
         const char *name = strings_len(columns) ? strings_at(columns, i) : "";
-        for (size_t earlier = 0; earlier < strings_len(&input->names); earlier++)
-            if (strcmp(strings_at(&input->names, earlier), name) == 0)
-                name = "";
-        struct buffer own = {0};
-        if (*name && name[strspn(name, "0123456789")])
-            text_append(&own, name);
-        else
-            text_printf(&own, "%zu", strings_len(&input->names) + 1);
-        strings_push(&input->names, own.data, own.len);
-        buffer_free(&own);
+        char number[24];
+        snprintf(number, sizeof number, "%zu", strings_len(&input->names) + 1);
+        const bool is_own = name[strspn(name, "0123456789")] && !strings_have(&input->names, name);
+        strings_add(&input->names, is_own ? name : number);
     }
 }
 
-bool input_open(struct input *input, const struct strings *wanted, struct problem *problem)
+struct input *input_open(const struct input_spec *spec, const struct strings *wanted,
+                         struct problem *problem)
 {
-    input->wanted = wanted;
-    bool inner = false;
-    for (size_t i = 0; i < input->source_count; i++) {
+    const size_t count = buffer_count(&spec->sources, struct source_spec);
+    struct input *input = must(calloc(1, sizeof *input + count * sizeof(struct source)));
+    input->spec = spec;
+    input->count = count;
+    bool is_replayed = spec->links && count > 1;
+    for (size_t i = 0; i < count; i++) {
         struct source *source = &input->sources[i];
-        inner |= i > 0 && !source->linked;
-        const enum line_style style = source->kind == SOURCE_TABLE ? LINES_TABLE
-                                      : input->nul_separated       ? LINES_NUL
-                                                                   : LINES_TEXT;
-        if (source->kind != SOURCE_WORDS &&
-            !lines_open(&source->lines, *source->words, style, inner, problem))
-            return false;
-        if (source->kind == SOURCE_TABLE) {
-            if (!table_open(&source->table, &source->lines, wanted, problem))
-                return false;
-            input->ended |= source->table.header_line == 0;
+        source->spec = buffer_items(&spec->sources, struct source_spec)[i];
+        source->spec.paired = i > 0 && (source->spec.paired || spec->links);
+        source->input = spec;
+        source->wanted = wanted;
+        is_replayed |= i > 0 && !source->spec.paired;
+        if (!source_open(source, is_replayed, problem)) {
+            input_close(input);
+            return NULL;
         }
+        input->lacks_header |= source->spec.kind == SOURCE_TABLE && source->table.header_line == 0;
         add_names(input, source);
     }
-    return true;
+    input->ended = input->lacks_header;
+    return input;
+}
+
+const struct strings *input_names(const struct input *input)
+{
+    return input->lacks_header ? NULL : &input->names;
+}
+
+void input_set_used(struct input *input, const bool *is_used)
+{
+    for (size_t i = 0; i < input->count; is_used += width_of(&input->sources[i++]))
+        input->sources[i].is_used = is_used;
 }
 
 void input_stop_on(struct input *input, int fd)
 {
-    for (size_t i = 0; i < input->source_count; i++)
+    for (size_t i = 0; i < input->count; i++)
         input->sources[i].lines.stop_fd = fd;
 }
 
-bool input_count(struct input *input, uint64_t *jobs, struct problem *problem)
+bool input_can_be_faulty(const struct input *input)
 {
-    double rows = 1, group = 1;
-    for (size_t i = 0; i < input->source_count; i++) {
-        struct source *source = &input->sources[i];
-        double count = 0;
-        if (source->kind == SOURCE_WORDS || source->lines.origin >= 0) {
-            enum read_outcome outcome;
-            while ((outcome = read_value(input, source, problem)) == READ_ONE)
-                count++;
-            if (outcome == READ_FAILED || !rewind_source(input, source, problem))
-                return false;
-        }
-        rows *= source->linked ? 1 : group;
-        group = source->linked && group < count ? group : count;
-    }
-    rows *= group;
-    *jobs = rows < 1e18 ? ((uint64_t)rows + input->rows_per_job - 1) / input->rows_per_job : 0;
-    return true;
+    for (size_t i = 0; i < input->count; i++)
+        if (input->sources[i].spec.kind == SOURCE_TABLE || input->sources[i].spec.paired)
+            return true;
+    return input->spec->check != NULL;
 }
 
-/* The sources from `first` up to the next one that is not linked. */
+/* ---- Groups ---- */
+
 static size_t group_end(const struct input *input, size_t first)
 {
     size_t end = first + 1;
-    while (end < input->source_count && input->sources[end].linked)
+    while (end < input->count && input->sources[end].spec.paired)
         end++;
     return end;
 }
 
-static enum read_outcome advance_group(struct input *input, size_t first, struct problem *problem)
+static bool rewind_sources(struct input *input, size_t first, size_t end, struct problem *problem)
 {
-    const size_t end = group_end(input, first);
-    size_t read = 0;
     for (size_t i = first; i < end; i++) {
-        const enum read_outcome outcome = read_value(input, &input->sources[i], problem);
+        input->sources[i].has_wrapped = false;
+        if (!source_rewind(&input->sources[i], problem))
+            return false;
+    }
+    return true;
+}
+
+/* Reads one line of each source. Blank lines count, or S1,,S3 and a,b,,d would pair S3 with b. */
+static enum read_outcome read_across(struct input *input, size_t first, size_t end,
+                                     struct problem *problem)
+{
+    const struct source *blank = NULL;
+    size_t values = 0, new_values = 0, ended = 0, wrapped = 0;
+    for (struct source *source = input->sources + first; source < input->sources + end; source++) {
+        enum read_outcome outcome = source_next(source, problem);
+        if (outcome == READ_END && input->spec->links && end - first > 1) {
+            source->has_wrapped = true;
+            outcome = source_rewind(source, problem) ? source_next(source, problem) : READ_FAILED;
+        }
         if (outcome == READ_FAILED)
             return outcome;
-        read += outcome == READ_ONE;
+        blank = outcome == READ_BLANK ? source : blank;
+        values += outcome == READ_ONE;
+        new_values += outcome == READ_ONE && !source->has_wrapped;
+        ended += outcome == READ_END;
+        wrapped += source->has_wrapped;
     }
-    input->left_over |= read > 0 && read < end - first;
-    return read == end - first ? READ_ONE : READ_END;
+    if (new_values == 0)
+        return blank && wrapped < end - first ? READ_BLANK : READ_END;
+    input->left_values |= ended > 0;
+    if (ended > 0 || values == end - first)
+        return ended > 0 ? READ_END : READ_ONE;
+    return source_refuse(blank, problem,
+                         "it is blank, but is paired with a value; fill it in, or remove that line "
+                         "from every paired source");
+}
+
+static enum read_outcome advance_group(struct input *input, size_t first, struct problem *problem)
+{
+    enum read_outcome outcome;
+    do
+        outcome = read_across(input, first, group_end(input, first), problem);
+    while (outcome == READ_BLANK);
+    return outcome;
+}
+
+bool input_count(struct input *input, uint64_t *rows, struct problem *problem)
+{
+    double product = !input->lacks_header;
+    for (size_t first = 0, end; first < input->count && !input->lacks_header; first = end) {
+        end = group_end(input, first);
+        bool can_rewind = true;
+        for (size_t i = first; i < end; i++)
+            can_rewind &= source_can_rewind(&input->sources[i]);
+        double count = 0;
+        enum read_outcome outcome = READ_END;
+        while (can_rewind && (outcome = advance_group(input, first, problem)) == READ_ONE)
+            count++;
+        if (outcome == READ_FAILED || (can_rewind && !rewind_sources(input, first, end, problem)))
+            return false;
+        product *= count;
+    }
+    *rows = product < 1e18 ? (uint64_t)product : 0;
+    return true;
 }
 
 /* An odometer: moves the groups from `first` on to their next combination. */
@@ -132,43 +162,36 @@ static enum read_outcome advance(struct input *input, size_t first, bool fresh,
                                  struct problem *problem)
 {
     const size_t rest = group_end(input, first);
-    const bool is_last = rest == input->source_count;
+    const bool is_last = rest == input->count;
     enum read_outcome outcome = fresh || is_last ? READ_END : advance(input, rest, false, problem);
     if (outcome != READ_END)
         return outcome;
     if ((outcome = advance_group(input, first, problem)) != READ_ONE || is_last)
         return outcome;
-    for (size_t i = rest; i < input->source_count; i++)
-        if (!rewind_source(input, &input->sources[i], problem))
-            return READ_FAILED;
-    return advance(input, rest, true, problem);
+    return rewind_sources(input, rest, input->count, problem) ? advance(input, rest, true, problem)
+                                                              : READ_FAILED;
 }
 
 enum read_outcome input_next(struct input *input, struct strings *values, struct problem *problem)
 {
-    size_t rows = 0;
-    for (; rows < input->rows_per_job && !input->ended; rows++) {
-        const enum read_outcome outcome = advance(input, 0, !input->begun, problem);
-        input->begun = true;
-        input->ended = outcome != READ_ONE;
-        if (outcome == READ_FAILED)
-            return outcome;
-        if (outcome == READ_END)
-            break;
-        for (size_t i = 0; i < input->source_count; i++)
-            strings_append_all(values, &input->sources[i].current);
-    }
-    return rows > 0 ? READ_ONE : READ_END;
+    const enum read_outcome outcome =
+        input->ended ? READ_END : advance(input, 0, !input->begun, problem);
+    input->begun = true;
+    input->ended = outcome != READ_ONE;
+    for (size_t i = 0; !input->ended && i < input->count; i++)
+        strings_append_all(values, &input->sources[i].current);
+    return outcome;
+}
+
+bool input_left_values(const struct input *input)
+{
+    return input->left_values;
 }
 
 void input_close(struct input *input)
 {
-    for (size_t i = 0; i < input->source_count; i++) {
-        struct source *source = &input->sources[i];
-        if (source->lines.data)
-            lines_close(&source->lines);
-        table_close(&source->table);
-        strings_free(&source->current);
-    }
+    for (size_t i = 0; i < input->count; i++)
+        source_close(&input->sources[i]);
     strings_free(&input->names);
+    free(input);
 }

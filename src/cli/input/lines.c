@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 enum { CAPACITY = 2 * (MAX_LINE + 8) };
 
@@ -24,31 +23,36 @@ static bool copy_to_scratch(struct lines *lines, struct problem *problem)
     close(lines->fd);
     lines->fd = copy;
     lines->origin = 0;
+    fstat(copy, &lines->opened);
     return true;
 }
 
-bool lines_open(struct lines *lines, const char *path, enum line_style style, bool replayable,
-                struct problem *problem)
+bool lines_open(struct lines *lines, const char *path, enum line_style style, char delimiter,
+                bool replayable, struct problem *problem)
 {
     const bool is_stdin = strcmp(path, "-") == 0;
     *lines = (struct lines){.name = is_stdin ? "standard input" : path,
                             .style = style,
+                            .delimiter = delimiter,
                             .stop_fd = -1,
                             .data = must(malloc(CAPACITY + 1))};
-    struct stat status;
     lines->fd =
         is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_RDONLY | O_CLOEXEC);
-    if (lines->fd < 0 || fstat(lines->fd, &status) != 0)
+    if (lines->fd < 0 || fstat(lines->fd, &lines->opened) != 0)
         return problem_set(problem, "%s: %s", lines->name, strerror(errno));
-    lines->origin = S_ISREG(status.st_mode) ? lseek(lines->fd, 0, SEEK_CUR) : -1;
+    lines->origin = S_ISREG(lines->opened.st_mode) ? lseek(lines->fd, 0, SEEK_CUR) : -1;
     return lines->origin >= 0 || !replayable || copy_to_scratch(lines, problem);
 }
 
 void lines_rewind(struct lines *lines)
 {
-    lseek(lines->fd, lines->origin, SEEK_SET);
-    lines->number = lines->start = lines->end = 0;
-    lines->at_end = lines->after_cr = false;
+    lines->number = lines->start = 0;
+    lines->after_cr = false;
+    if (!lines->is_whole) {
+        lseek(lines->fd, lines->origin, SEEK_SET);
+        lines->end = 0;
+        lines->at_end = false;
+    }
 }
 
 void lines_close(struct lines *lines)
@@ -56,6 +60,22 @@ void lines_close(struct lines *lines)
     if (lines->fd >= 0)
         close(lines->fd);
     free(lines->data);
+}
+
+bool is_blank(const char *text, size_t len)
+{
+    while (len > 0 && (text[len - 1] == ' ' || text[len - 1] == '\t'))
+        len--;
+    return len == 0;
+}
+
+static bool has_changed(const struct lines *lines)
+{
+    const struct stat *then = &lines->opened;
+    struct stat now;
+    return fstat(lines->fd, &now) != 0 || now.st_size != then->st_size ||
+           now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+           now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
 }
 
 static bool fill(struct lines *lines, struct problem *problem)
@@ -71,8 +91,16 @@ static bool fill(struct lines *lines, struct problem *problem)
     const ssize_t len = read(lines->fd, lines->data + lines->end, CAPACITY - lines->end);
     if (len < 0 && errno != EINTR && errno != EAGAIN)
         return problem_set(problem, "%s: %s", lines->name, strerror(errno));
+    /* Otherwise a value could be half from the old text and half from the new. */
+    if (lines->origin >= 0 && has_changed(lines))
+        return problem_set(problem,
+                           "%s changed while it was being read; leave it alone during a run, or "
+                           "give weir a copy",
+                           lines->name);
+    lines->is_whole = lines->origin >= 0 && lines->number == 0 && lines->end == 0 && len > 0 &&
+                      len == lines->opened.st_size - lines->origin;
     lines->end += len > 0 ? (size_t)len : 0;
-    lines->at_end = len == 0;
+    lines->at_end = len == 0 || lines->is_whole;
     return true;
 }
 
@@ -84,7 +112,7 @@ static char *find_end(struct lines *lines)
     }
     char *from = lines->data + lines->start, *limit = lines->data + lines->end;
     if (lines->style != LINES_TABLE)
-        return memchr(from, lines->style == LINES_NUL ? '\0' : '\n', (size_t)(limit - from));
+        return memchr(from, lines->delimiter, (size_t)(limit - from));
     while (from < limit && *from != '\n' && *from != '\r')
         from++;
     return from < limit ? from : NULL;
@@ -137,11 +165,12 @@ enum read_outcome lines_next(struct lines *lines, const char **out, size_t *len,
     lines->start += *len + (end != NULL);
     lines->after_cr = end && *end == '\r';
     lines->number++;
-    if (lines->style != LINES_NUL && clean_up(lines, &line, len, problem) == READ_FAILED)
+    if (lines->style != LINES_EXACT && clean_up(lines, &line, len, problem) == READ_FAILED)
         return READ_FAILED;
+    if (lines->style == LINES_EXACT && lines->delimiter && memchr(line, '\0', *len))
+        return refuse(lines, problem, "a NUL byte; use -0 for a NUL-separated list");
     if (*len > MAX_LINE || (!end && !lines->at_end))
         return refuse(lines, problem, "longer than the limit of 131071 bytes");
-    line[*len] = '\0';
     *out = line;
     return READ_ONE;
 }

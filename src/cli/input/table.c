@@ -1,78 +1,25 @@
 #include "cli/input/table.h"
 
-#include <csv.h>
 #include <ctype.h>
 #include <inttypes.h>
 
 enum { MOST_TITLE_LINES = 20 };
 static const char separators[] = ",\t;|";
 
-static int fold(char c)
+/* Until the header is known, a record ends where any separator would end it. */
+static enum split split_record(struct table *table, bool knows_dialect)
 {
-    return c == ' ' || c == '-' ? '_' : tolower((unsigned char)c);
-}
-
-bool same_column(const char *a, const char *b)
-{
-    while (*a && fold(*a) == fold(*b))
-        a++, b++;
-    return fold(*a) == fold(*b);
-}
-
-static void on_cell(void *data, size_t len, void *cells)
-{
-    strings_push(cells, data, len);
-}
-
-/* False if the record ends inside a quoted cell. */
-static bool split(const struct buffer *record, char delimiter, struct strings *cells)
-{
-    struct csv_parser parser;
-    csv_init(&parser, CSV_STRICT_FINI);
-    csv_set_delim(&parser, (unsigned char)delimiter);
-    strings_truncate(cells, 0);
-    if (csv_parse(&parser, record->data, record->len, on_cell, NULL, cells) != record->len)
-        die_of_memory();
-    csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI); /* only now: 5" is a fine cell */
-    const bool complete = csv_fini(&parser, on_cell, NULL, cells) == 0;
-    csv_free(&parser);
-    return complete;
-}
-
-static size_t width_of(const struct strings *cells)
-{
-    size_t width = strings_len(cells);
-    while (width > 0 && *strings_at(cells, width - 1) == '\0')
-        width--;
-    return width;
-}
-
-/* Returns the first delimiter that leaves no quoted cell open, or NUL. */
-static char split_by_any(struct table *table, const char *delimiters)
-{
-    while (*delimiters && !split(&table->record, *delimiters, &table->cells))
-        delimiters++;
-    return *delimiters;
-}
-
-/* Whether the first cell that breaks the rules of quoting has more than one line. */
-static bool has_runaway_cell(const struct table *table, char delimiter)
-{
-    struct csv_parser parser;
-    struct strings sound = {0};
-    csv_init(&parser, CSV_STRICT);
-    csv_set_delim(&parser, (unsigned char)delimiter);
-    csv_parse(&parser, table->record.data, table->record.len, on_cell, NULL, &sound);
-    const bool runs_away = csv_error(&parser) == CSV_EPARSE &&
-                           strings_len(&sound) < strings_len(&table->cells) &&
-                           strchr(strings_at(&table->cells, strings_len(&sound)), '\n');
-    csv_free(&parser);
-    strings_free(&sound);
-    return runs_away;
+    if (knows_dialect)
+        return cells_split(&table->record, table->dialect, &table->cells);
+    for (const char *delimiter = separators; *delimiter; delimiter++)
+        if (cells_split(&table->record, (struct dialect){*delimiter, true}, &table->cells) !=
+            SPLIT_OPEN)
+            return SPLIT_WHOLE;
+    return SPLIT_OPEN;
 }
 
 /* Reads lines until no quoted cell is open, and splits them. */
-static enum read_outcome read_record(struct table *table, const char *delimiters,
+static enum read_outcome read_record(struct table *table, bool knows_dialect,
                                      struct problem *problem)
 {
     buffer_clear(&table->record);
@@ -94,11 +41,10 @@ static enum read_outcome read_record(struct table *table, const char *delimiters
         text_add(&table->record, line, len);
         if (!first && !memchr(line, '"', len))
             continue;
-        const char delimiter = split_by_any(table, delimiters);
-        if (!delimiter)
+        const enum split split = split_record(table, knows_dialect);
+        if (split == SPLIT_OPEN)
             continue;
-        /* A stray quote would otherwise make one row of several. */
-        if (first || delimiters[1] || !has_runaway_cell(table, delimiter))
+        if (split == SPLIT_WHOLE)
             return READ_ONE;
         problem_set(problem,
                     "%s, line %" PRIu64 ": a quote runs on to line %" PRIu64
@@ -113,13 +59,8 @@ static enum read_outcome read_record(struct table *table, const char *delimiters
 static void take_names(struct strings *names, const struct strings *cells)
 {
     strings_truncate(names, 0);
-    for (size_t i = 0; i < width_of(cells); i++) {
-        const char *name = strings_at(cells, i) + strspn(strings_at(cells, i), " \t");
-        size_t len = strlen(name);
-        while (len > 0 && isspace((unsigned char)name[len - 1]))
-            len--;
-        strings_push(names, name, len);
-    }
+    for (size_t i = 0, width = cells_width(cells); i < width; i++)
+        cells_push_trimmed(names, strings_at(cells, i), strlen(strings_at(cells, i)));
     for (size_t i = 0; i < names->text.len; i++)
         names->text.data[i] = (char)tolower((unsigned char)names->text.data[i]);
 }
@@ -132,6 +73,17 @@ static size_t count_named(const struct strings *names, const char *name)
     return count;
 }
 
+/* The header shows how the file was typed: if it has "a, b", the space is part of no value. */
+static bool is_padded(struct table *table, char delimiter)
+{
+    cells_split(&table->record, (struct dialect){delimiter, false}, &table->cells);
+    const size_t width = cells_width(&table->cells);
+    for (size_t i = 1; i < width; i++)
+        if (*strings_at(&table->cells, i) != ' ')
+            return false;
+    return width > 1;
+}
+
 struct guess {
     size_t found, cells;
 };
@@ -141,7 +93,7 @@ static void consider(struct table *table, char delimiter, const struct strings *
                      struct guess *best)
 {
     struct strings names = {0};
-    split(&table->record, delimiter, &table->cells);
+    cells_split(&table->record, (struct dialect){delimiter, true}, &table->cells);
     take_names(&names, &table->cells);
     struct guess guess = {0, strings_len(&table->cells)};
     for (size_t i = 0; i < strings_len(wanted); i++)
@@ -150,7 +102,7 @@ static void consider(struct table *table, char delimiter, const struct strings *
         *best = guess;
         take_names(&table->names, &table->cells);
         table->header_line = table->record_line;
-        table->delimiter = delimiter;
+        table->dialect = (struct dialect){delimiter, is_padded(table, delimiter)};
     }
     strings_free(&names);
 }
@@ -180,10 +132,10 @@ bool table_open(struct table *table, struct lines *lines, const struct strings *
                 struct problem *problem)
 {
     *table = (struct table){
-        .lines = lines, .delimiter = ',', .header_is_certain = strings_len(wanted) > 0};
+        .lines = lines, .dialect.delimiter = ',', .header_is_certain = strings_len(wanted) > 0};
     struct guess best = {0, 0};
     for (int tried = 0; tried < MOST_TITLE_LINES;) {
-        const enum read_outcome outcome = read_record(table, separators, problem);
+        const enum read_outcome outcome = read_record(table, false, problem);
         if (outcome == READ_FAILED)
             return false;
         if (outcome == READ_END)
@@ -213,15 +165,13 @@ static bool repeats_header(const struct table *table)
 
 enum read_outcome table_next(struct table *table, struct strings *values, struct problem *problem)
 {
-    const char delimiter[] = {table->delimiter, '\0'};
-    enum read_outcome outcome;
-    while ((outcome = read_record(table, delimiter, problem)) == READ_ONE &&
-           width_of(&table->cells) == 0) {
-    }
+    const enum read_outcome outcome = read_record(table, true, problem);
     if (outcome != READ_ONE)
         return outcome;
+    if (cells_width(&table->cells) == 0)
+        return READ_BLANK;
 
-    const size_t columns = strings_len(&table->names), width = width_of(&table->cells);
+    const size_t columns = strings_len(&table->names), width = cells_width(&table->cells);
     if (width > columns || strings_len(&table->cells) < columns) {
         problem_set(
             problem,

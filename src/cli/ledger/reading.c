@@ -17,18 +17,19 @@ void reader_open(struct reader *reader, int argc, char **argv, const char *help,
     }
     if (optind + 1 != argc)
         die("name one ledger: a path, or a postgresql:// URL");
-    reader_check(
-        reader, weir_ledger_open(&reader->ledger, argv[optind],
-                                 WEIR_LEDGER_OPTS(.read_only = true, .patience_ns = WEIR_SEC(30))));
+    const int rc =
+        weir_ledger_open(&reader->ledger, argv[optind],
+                         WEIR_LEDGER_OPTS(.read_only = true, .patience_ns = WEIR_SEC(30)));
+    check_ledger(reader->ledger, rc);
 }
 
-void reader_check(struct reader *reader, int rc)
+void check_ledger(weir_ledger *ledger, int rc)
 {
     if (rc >= 0)
         return;
     struct problem problem;
-    problem_set(&problem, "%s", weir_ledger_error(reader->ledger));
-    weir_ledger_close(reader->ledger);
+    problem_set(&problem, "%s", weir_ledger_error(ledger));
+    weir_ledger_close(ledger);
     die("%s", problem.text);
 }
 

@@ -194,7 +194,7 @@ int results_main(int argc, char **argv)
     reader_open(&reader, argc, argv, help, false);
     struct sheet sheet = {
         reader.json, must(json_object()), must(json_object()), must(json_object()), {0}};
-    reader_check(&reader, weir_ledger_each(reader.ledger, 0, survey, &sheet));
+    check_ledger(reader.ledger, weir_ledger_each(reader.ledger, 0, survey, &sheet));
     assign_columns(&sheet, sheet.inputs, "input.");
     assign_columns(&sheet, sheet.fields, "result.");
     for (size_t i = 0; i < STANDARD; i++)
@@ -202,7 +202,7 @@ int results_main(int argc, char **argv)
 
     if (!sheet.json)
         print_header(&sheet);
-    reader_check(&reader, weir_ledger_each(reader.ledger, 0, print_row, &sheet));
+    check_ledger(reader.ledger, weir_ledger_each(reader.ledger, 0, print_row, &sheet));
     finish_stdout();
     json_decref(sheet.inputs);
     json_decref(sheet.fields);

@@ -44,7 +44,7 @@ static json_t *list_jobs(struct reader *reader, weir_ledger_state state, uint64_
     const size_t most = reader->json ? MOST_IN_JSON : MOST_LISTED;
     struct listing listing = {must(json_array()), count < most ? (size_t)count : most};
     if (count > 0)
-        reader_check(reader,
+        check_ledger(reader->ledger,
                      weir_ledger_each(reader->ledger, WEIR_LEDGER_ONLY(state), list_job, &listing));
     return listing.jobs;
 }
@@ -94,7 +94,7 @@ static void add_section(struct buffer *text, const char *title, const json_t *jo
 static bool show(struct reader *reader)
 {
     weir_ledger_counts c = WEIR_LEDGER_COUNTS_INIT;
-    reader_check(reader, weir_ledger_count(reader->ledger, WEIR_WHOLE_LEDGER, &c));
+    check_ledger(reader->ledger, weir_ledger_count(reader->ledger, WEIR_WHOLE_LEDGER, &c));
     const uint64_t left = c.pending + c.running,
                    total = left + c.succeeded + c.failed + c.cut_short;
     const bool has_eta = left > 0 && c.rate > 0;

@@ -1,113 +1,15 @@
 #include "cli/options/options.h"
 
+#include "cli/common/number.h"
+#include "cli/options/flags.h"
+
 #include <getopt.h>
+#include <strings.h>
+#include <unistd.h>
 
-enum { MOST_JOBS = 65536, MOST_PER_JOB = 100000 };
+enum { MOST_PER_JOB = 100000 };
 
-static const char help[] =
-    "Usage: weir run [OPTION]... COMMAND... [::: VALUE...]... [:::: FILE...]...\n"
-    "Run COMMAND once for each value, several at a time. With no other input, values are\n"
-    "the lines of standard input. No shell is involved unless you ask for one.\n"
-    "\n"
-    "  find . -name '*.log' | weir run -j8 gzip\n"
-    "  weir run -k ./train --lr {1} --seed {2} ::: 0.1 0.01 ::: 1 2 3\n"
-    "  weir run --table configs.csv --timeout 10m --retries 3 ./train --lr {lr}\n"
-    "  weir run --shell 'convert {} {.}.png && rm {}' ::: *.jpg\n"
-    "\n"
-    "Input (several sources give every combination)\n"
-    "  ::: VALUE...          values; :::+ pairs them with the source before\n"
-    "  :::: FILE...          a source for each file; ::::+ pairs them\n"
-    "  -a, --arg-file FILE   the lines of FILE\n"
-    "      --table FILE      the rows of a CSV or TSV file with a header\n"
-    "  -0, --null            values end with NUL, not with a newline\n"
-    "  -n, --max-args N      give each job up to N values\n"
-    "\n"
-    "Command (with no placeholder, the values are appended)\n"
-    "  {}  the value          {.}  without extension   {/}   file name\n"
-    "  {//}  directory        {/.} name, no extension  {#}   job number\n"
-    "  {%} slot number        {1} {2/.} nth value      {lr}  a table's column\n"
-    "  -I, --replace TEXT    use TEXT in place of {}\n"
-    "      --shell           COMMAND is a script for sh; with none, each line is one\n"
-    "\n"
-    "Control\n"
-    "  -j, -P, --jobs N      run N at once; also N%, +N, -N of the CPUs (default: the CPUs)\n"
-    "      --timeout TIME    stop an attempt, and all that it started, after 90, 10m, 1h30m\n"
-    "      --retries N       try a job up to N times in all\n"
-    "      --delay TIME      wait this long between starts\n"
-    "      --halt WHEN       now,fail=N stops all after N failures; soon,fail=N starts no more\n"
-    "      --again-on CODE[,TIME]  this exit code means \"ask again after TIME\" (default 1s)\n"
-    "      --dry-run         print the commands and run none\n"
-    "\n"
-    "Output (by default each job's, whole, when it ends)\n"
-    "  -k, --keep-order      in the order of the input\n"
-    "      --line-buffer     whole lines, as they come\n"
-    "  -u, --ungroup         straight through\n"
-    "      --tag             begin each line with the job's values\n"
-    "      --json            one JSON record for each job, with its output\n"
-    "      --results DIR     also keep stdout and stderr in files under DIR\n"
-    "      --joblog FILE     log each job as GNU parallel does; +FILE appends\n"
-    "\n"
-    "Sharing the work\n"
-    "      --ledger PATH|URL  every run with this ledger takes a share; each job runs once\n"
-    "      --resume          also run the jobs that were cut short\n"
-    "      --resume-failed   ... and those that failed\n"
-    "      --lease TIME      a silent runner on another machine is dead after this (30s)\n"
-    "\n"
-    "Exit status: 0 if every job succeeded, 1 if any did not, 2 for any other trouble.\n";
-
-enum {
-    OPT_TABLE = 256,
-    OPT_SHELL,
-    OPT_TIMEOUT,
-    OPT_RETRIES,
-    OPT_DELAY,
-    OPT_HALT,
-    OPT_AGAIN,
-    OPT_DRY_RUN,
-    OPT_LINES,
-    OPT_GROUP,
-    OPT_TAG,
-    OPT_JSON,
-    OPT_RESULTS,
-    OPT_JOBLOG,
-    OPT_LEDGER,
-    OPT_RESUME,
-    OPT_RESUME_FAILED,
-    OPT_LEASE,
-    OPT_VERSION
-};
-
-static const struct option long_options[] = {{"arg-file", 1, 0, 'a'},
-                                             {"table", 1, 0, OPT_TABLE},
-                                             {"null", 0, 0, '0'},
-                                             {"max-args", 1, 0, 'n'},
-                                             {"replace", 1, 0, 'I'},
-                                             {"shell", 0, 0, OPT_SHELL},
-                                             {"jobs", 1, 0, 'j'},
-                                             {"max-procs", 1, 0, 'j'},
-                                             {"timeout", 1, 0, OPT_TIMEOUT},
-                                             {"retries", 1, 0, OPT_RETRIES},
-                                             {"delay", 1, 0, OPT_DELAY},
-                                             {"halt", 1, 0, OPT_HALT},
-                                             {"again-on", 1, 0, OPT_AGAIN},
-                                             {"dry-run", 0, 0, OPT_DRY_RUN},
-                                             {"keep-order", 0, 0, 'k'},
-                                             {"line-buffer", 0, 0, OPT_LINES},
-                                             {"lb", 0, 0, OPT_LINES},
-                                             {"ungroup", 0, 0, 'u'},
-                                             {"group", 0, 0, OPT_GROUP},
-                                             {"tag", 0, 0, OPT_TAG},
-                                             {"json", 0, 0, OPT_JSON},
-                                             {"results", 1, 0, OPT_RESULTS},
-                                             {"joblog", 1, 0, OPT_JOBLOG},
-                                             {"ledger", 1, 0, OPT_LEDGER},
-                                             {"resume", 0, 0, OPT_RESUME},
-                                             {"resume-failed", 0, 0, OPT_RESUME_FAILED},
-                                             {"lease", 1, 0, OPT_LEASE},
-                                             {"no-run-if-empty", 0, 0, 'r'},
-                                             {"help", 0, 0, 'h'},
-                                             {"version", 0, 0, OPT_VERSION},
-                                             {0}};
+/* ---- Values of flags ---- */
 
 static size_t count(const char *option, const char *text, size_t most)
 {
@@ -147,14 +49,14 @@ static size_t jobs(char *text)
     if (!is_share && !is_relative)
         return number ? number : MOST_JOBS;
     const size_t cpus = cpu_count();
-    const size_t wanted = is_share        ? cpus * number / 100
+    const size_t wanted = is_share        ? (cpus * number + 99) / 100
                           : *text == '+'  ? cpus + number
                           : number < cpus ? cpus - number
                                           : 0;
     return wanted ? wanted : 1;
 }
 
-static void parse_halt(struct options *options, const char *text)
+static void parse_halt(struct control_options *options, const char *text)
 {
     const char *form = strcmp(text, "1") == 0   ? "soon,fail=1"
                        : strcmp(text, "2") == 0 ? "now,fail=1"
@@ -166,10 +68,12 @@ static void parse_halt(struct options *options, const char *text)
     if ((!options->halt_now && strncmp(form, "soon,fail=", 10) != 0) ||
         !parse_count(strchr(form, '=') + 1, INT32_MAX, &options->halt_after) ||
         options->halt_after == 0)
-        die("--halt takes now,fail=N or soon,fail=N or never, not '%s'", text);
+        die("--halt takes now,fail=N or soon,fail=N or never, not '%s'; to stop at the first "
+            "success, turn the exit status round, as in --halt now,fail=1 --shell '! COMMAND'",
+            text);
 }
 
-static void parse_again(struct options *options, char *text)
+static void parse_again(struct control_options *options, char *text)
 {
     const char *code = strsep(&text, ",");
     if (!(options->again_code = (int)count("--again-on", code, 255)))
@@ -178,63 +82,68 @@ static void parse_again(struct options *options, char *text)
         options->again_interval = 1;
 }
 
-static void add_source(struct input *input, enum source_kind kind, bool linked, char *const *words,
-                       size_t count)
+/* One character, or an escape as in C. */
+static char delimiter(const char *text)
 {
-    input->sources[input->source_count] =
-        (struct source){.kind = kind,
-                        .linked = linked && input->source_count > 0,
-                        .words = words,
-                        .word_count = count};
-    input->source_count++;
+    static const char letters[] = "abfnrtv\\", meanings[] = "\a\b\f\n\r\t\v\\";
+    if (*text && !text[1])
+        return *text;
+    if (*text == '\\' && !text[2] && strchr(letters, text[1]))
+        return meanings[strchr(letters, text[1]) - letters];
+    char *end = NULL;
+    const char *digits = *text == '\\' ? text + 1 + (text[1] == 'x') : NULL;
+    const unsigned long code = digits ? strtoul(digits, &end, text[1] == 'x' ? 16 : 8) : 0;
+    if (!digits || end == digits || *end || code > 255)
+        die("-d takes one character, or an escape such as '\\n', not '%s'", text);
+    return (char)code;
 }
 
-/* `argument` is where optarg can stay, for a source to point at. */
-static void take_option(struct options *o, int option, char **argument)
+static bool any_holds(char *const *words, const char *text)
 {
-    switch (option) {
-    case OPT_TABLE:
-        if (o->command.has_table)
-            die("there can be only one --table");
-        o->command.has_table = true;
-        /* fall through */
-    case 'a':
-        *argument = optarg;
-        add_source(&o->input, option == 'a' ? SOURCE_FILE : SOURCE_TABLE, false, argument, 1);
-        break;
-    case 'n':
-        o->input.rows_per_job = count("-n", optarg, MOST_PER_JOB);
-        o->drops_values = o->input.rows_per_job == 0;
-        o->input.rows_per_job += o->drops_values;
-        break;
-    case '0': o->input.nul_separated = true; break;
-    case 'I': o->command.replace = optarg; break;
-    case OPT_SHELL: o->command.shell = true; break;
-    case 'j':
-    case 'P': o->jobs = jobs(optarg); break;
-    case OPT_TIMEOUT: o->timeout = duration("--timeout", optarg); break;
-    case OPT_RETRIES: o->attempts = (unsigned)count("--retries", optarg, INT32_MAX); break;
-    case OPT_DELAY: o->delay = duration("--delay", optarg); break;
-    case OPT_HALT: parse_halt(o, optarg); break;
-    case OPT_AGAIN: parse_again(o, optarg); break;
-    case OPT_DRY_RUN: o->dry_run = true; break;
-    case 'k': o->keep_order = true; break;
-    case OPT_LINES: o->mode = OUTPUT_LINES; break;
-    case 'u': o->mode = OUTPUT_UNGROUPED; break;
-    case OPT_GROUP: o->mode = OUTPUT_GROUPED; break;
-    case OPT_TAG: o->tag = true; break;
-    case OPT_JSON: o->json = true; break;
-    case OPT_RESULTS: o->results = optarg; break;
-    case OPT_JOBLOG: o->joblog = optarg; break;
-    case OPT_LEDGER: o->ledger = optarg; break;
-    case OPT_RESUME: o->resume = true; break;
-    case OPT_RESUME_FAILED: o->resume_failed = true; break;
-    case OPT_LEASE: o->lease = duration("--lease", optarg); break;
-    case 'r': break; /* empty input never runs anything */
-    case 'h': show_and_exit(help);
-    case OPT_VERSION: show_and_exit(VERSION_LINE);
-    default: die("try 'weir run --help'");
-    }
+    while (*words && !strstr(*words, text))
+        words++;
+    return *words != NULL;
+}
+
+/* With no =TEXT, xargs means {}, and GNU parallel takes the next word. */
+static const char *optional_replace(char **argv)
+{
+    const char *next = argv[optind];
+    if (optarg || !next || *next == '-' || !any_holds(argv + optind + 1, next))
+        return optarg ? optarg : "{}";
+    if (strcmp(next, "{}") != 0 && any_holds(argv + optind + 1, "{}"))
+        die("'%s' could be the text to replace, or the command; write -I TEXT", next);
+    return argv[optind++];
+}
+
+static const char *results_directory(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    if (strchr(path, '{') && strchr(path, '}'))
+        die("--results takes a directory, with no placeholder; to name each job's file, use "
+            "--shell "
+            "'COMMAND > out/{}'");
+    if (strcmp(path, "-") == 0 ||
+        (dot && (strcasecmp(dot, ".csv") == 0 || strcasecmp(dot, ".tsv") == 0 ||
+                 strcasecmp(dot, ".json") == 0)))
+        die("--results takes a directory; for a table use --json, or --ledger FILE and then weir "
+            "results FILE; for a directory of that name write %s/",
+            path);
+    return path;
+}
+
+/* ---- Sources ---- */
+
+static void add_source(struct options *o, enum source_kind kind, bool paired, char *const *words,
+                       size_t count)
+{
+    const struct source_spec source = {kind, paired, words, count};
+    array_push(&o->input.sources, source);
+    if (kind == SOURCE_WORDS || strcmp(*words, "-") != 0)
+        return;
+    if (o->reads_stdin)
+        die("standard input can be only one of the sources");
+    o->reads_stdin = true;
 }
 
 static bool is_separator(const char *word)
@@ -252,60 +161,164 @@ static size_t count_until_separator(char *const *words)
     return count;
 }
 
-static void parse_sources(struct input *input, char *const *words)
+/* `weir run rm ::: a b --dry-run` would remove a and b. In `::: --fast --verbose` all are values.
+ */
+static void check_values(char *const *values, size_t count)
+{
+    bool follows_plain = false;
+    for (size_t i = 0; i < count; i++) {
+        const bool is_misplaced =
+            follows_plain ? looks_like_flag(values[i]) : is_one_of(values[i], "--dry-run --dryrun");
+        if (is_misplaced && access(values[i], F_OK) != 0)
+            die("'%s' stands among the values, where the command would get it; put options before "
+                "the "
+                "command, or if it is a value give the values on standard input",
+                values[i]);
+        follows_plain |= *values[i] && (*values[i] != '-' || !values[i][1]);
+    }
+}
+
+static void parse_sources(struct options *o, char *const *words)
 {
     static char *const standard_input[] = {"-"};
     while (*words) {
         const char *separator = *words++;
-        const bool linked = strchr(separator, '+'), are_files = separator[3] == ':';
+        const bool paired = strchr(separator, '+'), are_files = separator[3] == ':';
         const size_t count = count_until_separator(words);
         if (are_files && count == 0)
             die("%s needs a file", separator);
+        check_values(words, count);
         for (size_t i = 0; are_files && i < count; i++)
-            add_source(input, SOURCE_FILE, linked, words + i, 1);
+            add_source(o, SOURCE_FILE, paired, words + i, 1);
         if (!are_files)
-            add_source(input, SOURCE_WORDS, linked, words, count);
+            add_source(o, SOURCE_WORDS, paired, words, count);
         words += count;
     }
-    if (input->source_count == 0)
-        add_source(input, SOURCE_FILE, false, standard_input, 1);
+    if (o->input.sources.len == 0)
+        add_source(o, SOURCE_FILE, false, standard_input, 1);
 }
 
-static void check_combination(struct options *o)
+/* ---- The whole ---- */
+
+static void take_flag(struct options *o, enum flag_id flag, char **argv)
 {
-    size_t from_stdin = 0;
-    for (size_t i = 0; i < o->input.source_count; i++)
-        from_stdin += o->input.sources[i].kind != SOURCE_WORDS &&
-                      strcmp(*o->input.sources[i].words, "-") == 0;
-    o->reads_stdin = from_stdin > 0;
-    if (from_stdin > 1)
-        die("standard input can be only one of the sources");
-    if (o->command.word_count == 0 && !o->command.shell)
-        die("no command; to run each line as a command, add --shell");
+    struct control_options *control = &o->control;
+    switch (flag) {
+    case FLAG_TABLE:
+        if (o->command.has_table)
+            die("there can be only one --table");
+        o->command.has_table = true;
+        /* fall through */
+    case FLAG_ARG_FILE:
+        argv[optind - 1] = optarg; /* somewhere for the source to point at */
+        add_source(o, flag == FLAG_TABLE ? SOURCE_TABLE : SOURCE_FILE, false, &argv[optind - 1], 1);
+        break;
+    case FLAG_MAX_ARGS:
+        o->rows_per_job = count("-n", optarg, MOST_PER_JOB);
+        o->drops_values = o->rows_per_job == 0;
+        o->rows_per_job += o->drops_values;
+        break;
+    case FLAG_NULL:
+    case FLAG_DELIMITER:
+        o->input.has_delimiter = true;
+        o->input.delimiter = (char)(flag == FLAG_NULL ? '\0' : delimiter(optarg));
+        break;
+    case FLAG_RETRIES:
+        if (!(control->attempts = (unsigned)count("--retries", optarg, INT32_MAX)))
+            die("--retries counts every try, and to GNU parallel 0 means for ever; use 1 for no "
+                "retry, or a large number");
+        break;
+    case FLAG_GRACE:
+        control->grace = duration("--grace", optarg);
+        control->grace += control->grace == 0;
+        break;
+    case FLAG_TMPDIR:
+        if (setenv("TMPDIR", optarg, 1) != 0)
+            die_of_memory();
+        break;
+    case FLAG_LINK: o->input.links = true; break;
+    case FLAG_ALL_ROWS: o->input.all_rows = true; break;
+    case FLAG_REPLACE: o->command.replace = optarg; break;
+    case FLAG_REPLACE_OPTIONAL: o->command.replace = optional_replace(argv); break;
+    case FLAG_SHELL:
+        o->command.shell = o->command.shell == SHELL_BASH ? SHELL_BASH : SHELL_SH;
+        break;
+    case FLAG_BASH: o->command.shell = SHELL_BASH; break;
+    case FLAG_QUOTE: o->command.quotes_operators = true; break;
+    case FLAG_LITERAL: o->command.is_literal = true; break;
+    case FLAG_TRUST_VALUES: o->command.trusts_values = true; break;
+    case FLAG_SLOT_VARIABLE: control->slot_variable = optarg; break;
+    case FLAG_JOBS: control->jobs = jobs(optarg); break;
+    case FLAG_TIMEOUT: control->timeout = duration("--timeout", optarg); break;
+    case FLAG_DELAY: control->delay = duration("--delay", optarg); break;
+    case FLAG_HALT: parse_halt(control, optarg); break;
+    case FLAG_AGAIN_ON: parse_again(control, optarg); break;
+    case FLAG_DRY_RUN: o->dry_run = true; break;
+    case FLAG_VERBOSE: o->verbose = true; break;
+    case FLAG_KEEP_ORDER: o->output.keep_order = true; break;
+    case FLAG_ANY_ORDER: o->output.keep_order = false; break;
+    case FLAG_LINE_BUFFER: o->output.mode = OUTPUT_LINES; break;
+    case FLAG_UNGROUP: o->output.mode = OUTPUT_UNGROUPED; break;
+    case FLAG_GROUP: o->output.mode = OUTPUT_GROUPED; break;
+    case FLAG_TAG: o->output.tag = true; break;
+    case FLAG_JSON: o->json = true; break;
+    case FLAG_RESULTS: o->results = results_directory(optarg); break;
+    case FLAG_JOBLOG: o->joblog = optarg; break;
+    case FLAG_LEDGER: o->ledger.location = optarg; break;
+    case FLAG_RESUME: o->ledger.resume = true; break;
+    case FLAG_RESUME_FAILED: o->ledger.resume_failed = true; break;
+    case FLAG_LEASE: o->ledger.lease = duration("--lease", optarg); break;
+    case FLAG_HELP: show_and_exit(run_help);
+    case FLAG_VERSION: show_and_exit(VERSION_LINE);
+    case FLAG_END:
+    case FLAG_REFUSED:
+    case FLAG_NO_EFFECT: break;
+    }
+}
+
+static void check_combination(const struct options *o)
+{
+    const char *variable = o->control.slot_variable;
+    if (o->command.word_count == 0 && o->command.shell == SHELL_NONE)
+        die("no command; to run each line as a command, add --shell, and to print each one use "
+            "echo");
     if (o->command.replace && !*o->command.replace)
         die("-I needs some text to replace");
-    if (o->command.has_table && o->input.rows_per_job > 1)
+    if (o->command.quotes_operators && o->command.shell != SHELL_NONE)
+        die("-q keeps a shell from reading the command, so it does not go with --shell or --bash");
+    if (variable && (!*variable || strchr(variable, '=')))
+        die("--process-slot-var takes the name of a variable, not '%s'", variable);
+    if (o->command.has_table && o->rows_per_job > 1)
         die("-n does not go with --table, where each row is one job");
-    if ((o->resume || o->resume_failed || o->lease) && !o->ledger)
-        die("--resume, --resume-failed and --lease need --ledger");
-    if (o->json && (o->tag || o->mode != OUTPUT_GROUPED))
+    if ((o->ledger.resume || o->ledger.resume_failed || o->ledger.lease) && !o->ledger.location)
+        die("--resume, --resume-failed and --lease need --ledger FILE, which takes the place of "
+            "GNU "
+            "parallel's --joblog for this");
+    if (o->json && (o->output.tag || o->output.mode != OUTPUT_GROUPED))
         die("--json carries each job's output whole, so it does not go with --tag, -u or "
             "--line-buffer");
-    if (o->mode == OUTPUT_UNGROUPED && (o->tag || o->keep_order))
-        o->mode = OUTPUT_LINES; /* the nearest thing that can honour them */
 }
 
 void options_parse(struct options *o, int argc, char **argv)
 {
-    *o =
-        (struct options){.input = {.sources = must(calloc((size_t)argc + 1, sizeof(struct source))),
-                                   .rows_per_job = 1}};
-    for (int option;
-         (option = getopt_long(argc, argv, "+a:0n:I:j:P:kurh", long_options, NULL)) != -1;)
-        take_option(o, option, &argv[optind - 1]);
-    o->command.words = argv + optind;
-    o->command.word_count = count_until_separator(o->command.words);
-    o->command.appends = !o->drops_values;
-    parse_sources(&o->input, o->command.words + o->command.word_count);
+    *o = (struct options){.rows_per_job = 1};
+    bool suits_xargs = true;
+    for (enum flag_id flag; (flag = flags_next(argc, argv, &suits_xargs)) != FLAG_END;)
+        take_flag(o, flag, argv);
+    struct template_spec *command = &o->command;
+    command->words = argv + optind;
+    command->word_count = count_until_separator(command->words);
+    parse_sources(o, command->words + command->word_count);
     check_combination(o);
+
+    /* xargs has one source, and no ::: */
+    command->may_be_xargs = !command->words[command->word_count] && !command->has_table &&
+                            o->input.sources.len == sizeof(struct source_spec);
+    o->control.halts_as_xargs = suits_xargs && command->may_be_xargs && optind > 1;
+    command->appends = !o->drops_values && !command->replace;
+    if (command->word_count == 0 && command->shell == SHELL_SH)
+        o->input.check = template_check_line;
+    if (o->output.mode == OUTPUT_UNGROUPED && (o->output.tag || o->output.keep_order))
+        o->output.mode = OUTPUT_LINES; /* the nearest thing that can honour them */
+    o->ledger.grace = o->control.grace;
 }

@@ -2,136 +2,213 @@
 
 #include "base/temp.h"
 
-/* Blocks are reused, which is much faster than having the kernel find new pages for each. */
-enum { BLOCK = 1 << 20, MEMORY_EACH = 1 << 20, MEMORY_IN_ALL = 4 << 20 };
+#include <pthread.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
 
-void spool_disk_open(struct spool_disk *disk)
+enum { MEMORY_EACH = 1 << 20, MEMORY_IN_ALL = 4 << 20 };
+
+/* A spool's blocks double in size, from 4 KiB to 1 MiB, so it takes at most twice what it holds.
+ * They are reused, which is much faster than having the kernel find new pages for each. */
+enum { SMALLEST_BLOCK = 4096, BLOCK_SIZES = 9 };
+
+struct block {
+    int fd;
+    unsigned order; /* its size is SMALLEST_BLOCK << order */
+    uint64_t offset;
+};
+
+/* Writers to the same file wait for each other, so there are several lanes, with files of their
+ * own. */
+enum { LANES = 4 };
+
+struct lane {
+    struct buffer files; /* of int. New blocks come from the end of the last. */
+    uint64_t end;
+    struct buffer free_blocks[BLOCK_SIZES];
+    size_t users;
+};
+
+struct spool_store {
+    uint64_t longest_file; /* ulimit -f */
+    pthread_mutex_t lock;  /* guards the rest; a leaf */
+    struct lane lanes[LANES];
+    size_t memory; /* that the spools hold */
+};
+
+static size_t size_of(unsigned order)
 {
-    /* The first now, because later the children may have every descriptor. */
-    *disk = (struct spool_disk){.lock = PTHREAD_MUTEX_INITIALIZER, .files[0].fd = temp_open()};
+    return (size_t)SMALLEST_BLOCK << order;
 }
 
-void spool_disk_close(struct spool_disk *disk)
+static int add_file(struct lane *lane)
 {
-    for (struct spool_file *file = disk->files; file < disk->files + SPOOL_FILES; file++) {
-        if (file->fd > 0)
-            close(file->fd);
-        buffer_free(&file->free_blocks);
+    const int fd = temp_open();
+    if (fd < 0)
+        return fd;
+    array_push(&lane->files, fd);
+    lane->end = 0;
+    return 0;
+}
+
+struct spool_store *spool_store_open(void)
+{
+    struct spool_store *store = must(malloc(sizeof *store));
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    *store =
+        (struct spool_store){.longest_file = limit.rlim_cur, .lock = PTHREAD_MUTEX_INITIALIZER};
+    add_file(store->lanes); /* now, because later the children may have every descriptor */
+    return store;
+}
+
+uint64_t spool_store_space(const struct spool_store *store)
+{
+    const struct buffer *files = &store->lanes->files;
+    struct statvfs disk;
+    return files->len > 0 && fstatvfs(*buffer_items(files, int), &disk) == 0 && disk.f_blocks > 0
+               ? (uint64_t)disk.f_bavail * disk.f_frsize
+               : UINT64_MAX;
+}
+
+void spool_store_close(struct spool_store *store)
+{
+    for (struct lane *lane = store->lanes; lane < store->lanes + LANES; lane++) {
+        array_each (const int, fd, &lane->files)
+            close(*fd);
+        buffer_free(&lane->files);
+        for (size_t order = 0; order < BLOCK_SIZES; order++)
+            buffer_free(&lane->free_blocks[order]);
     }
+    free(store);
 }
 
-static bool take_memory(struct spool_disk *disk, const struct spool *spool, size_t len)
+static bool take_memory(struct spool_store *store, const struct spool *spool, size_t len)
 {
     if (spool->blocks.len > 0 || spool->head.len + len > MEMORY_EACH)
         return false;
-    pthread_mutex_lock(&disk->lock);
-    const bool fits = disk->memory + len <= MEMORY_IN_ALL;
-    disk->memory += fits ? len : 0;
-    pthread_mutex_unlock(&disk->lock);
+    pthread_mutex_lock(&store->lock);
+    const bool fits = store->memory + len <= MEMORY_IN_ALL;
+    store->memory += fits ? len : 0;
+    pthread_mutex_unlock(&store->lock);
     return fits;
 }
 
-static struct spool_file *least_used(struct spool_disk *disk)
+static struct lane *least_used(struct spool_store *store)
 {
-    struct spool_file *best = disk->files;
-    for (struct spool_file *file = best + 1; best->users && file < disk->files + SPOOL_FILES;
-         file++) {
-        if (file->fd == 0)
-            file->fd = temp_open();
-        if (file->fd > 0 && file->users < best->users)
-            best = file;
-    }
+    struct lane *best = store->lanes;
+    for (struct lane *lane = best + 1; best->users && lane < store->lanes + LANES; lane++)
+        if (lane->users < best->users && (lane->files.len > 0 || add_file(lane) == 0))
+            best = lane;
     best->users++;
     return best;
 }
 
-static void take_block(struct spool_disk *disk, struct spool *spool)
+/* Under the lock. */
+static int find_block(struct spool_store *store, struct lane *lane, struct block *block)
 {
-    pthread_mutex_lock(&disk->lock);
-    struct spool_file *file = spool->file = spool->file ? spool->file : least_used(disk);
-    uint32_t block = file->blocks;
-    if (file->free_blocks.len > 0)
-        memcpy(&block, file->free_blocks.data + (file->free_blocks.len -= sizeof block),
-               sizeof block);
-    else
-        file->blocks++;
-    pthread_mutex_unlock(&disk->lock);
-    text_add(&spool->blocks, (const char *)&block, sizeof block);
+    struct buffer *unused = &lane->free_blocks[block->order];
+    if (unused->len > 0) {
+        memcpy(block, unused->data + (unused->len -= sizeof *block), sizeof *block);
+        return 0;
+    }
+    const bool is_full =
+        lane->files.len == 0 || lane->end + size_of(block->order) > store->longest_file;
+    const int rc = is_full ? add_file(lane) : 0;
+    if (rc == 0) {
+        block->fd = buffer_items(&lane->files, int)[buffer_count(&lane->files, int) - 1];
+        block->offset = lane->end;
+        lane->end += size_of(block->order);
+    }
+    return rc;
 }
 
-/* Where a byte is in the file. Lowers *len to what is left of its block. */
-static uint64_t locate(const struct spool *spool, uint64_t at, size_t *len)
+static int add_block(struct spool_store *store, struct spool *spool)
 {
-    const uint64_t on_disk = at - spool->head.len;
-    const size_t within = (size_t)(on_disk % BLOCK);
-    *len = *len < BLOCK - within ? *len : BLOCK - within;
-    return (uint64_t)buffer_items(&spool->blocks, uint32_t)[on_disk / BLOCK] * BLOCK + within;
+    struct block block = {0};
+    while (block.order + 1 < BLOCK_SIZES && size_of(block.order + 1) <= spool->size &&
+           size_of(block.order + 1) <= store->longest_file)
+        block.order++;
+    pthread_mutex_lock(&store->lock);
+    spool->lane = spool->lane ? spool->lane : least_used(store);
+    const int rc = find_block(store, spool->lane, &block);
+    pthread_mutex_unlock(&store->lock);
+    if (rc == 0) {
+        array_push(&spool->blocks, block);
+        spool->room = size_of(block.order);
+    }
+    return rc;
 }
 
-int spool_append(struct spool_disk *disk, struct spool *spool, const char *data, size_t len)
+int spool_append(struct spool_store *store, struct spool *spool, const char *data, size_t len)
 {
-    if (len > 0 && take_memory(disk, spool, len)) {
+    if (len > 0 && take_memory(store, spool, len)) {
         text_add(&spool->head, data, len);
         spool->size += len;
         return 0;
     }
     while (len > 0) {
-        if (spool->size - spool->head.len ==
-            (uint64_t)buffer_count(&spool->blocks, uint32_t) * BLOCK)
-            take_block(disk, spool);
-        size_t part = len;
-        const uint64_t offset = locate(spool, spool->size, &part);
-        const int rc =
-            spool->file->fd < 0 ? spool->file->fd : temp_write(spool->file->fd, data, part, offset);
+        int rc = spool->room > 0 ? 0 : add_block(store, spool);
         if (rc < 0)
             return rc;
+        const struct block *last = buffer_items(&spool->blocks, struct block) +
+                                   buffer_count(&spool->blocks, struct block) - 1;
+        const size_t part = len < spool->room ? len : (size_t)spool->room;
+        if ((rc = temp_write(last->fd, data, part,
+                             last->offset + size_of(last->order) - spool->room)) < 0)
+            return rc;
         spool->size += part;
+        spool->room -= part;
         data += part;
         len -= part;
     }
     return 0;
 }
 
-void spool_clear(struct spool_disk *disk, struct spool *spool)
+void spool_clear(struct spool_store *store, struct spool *spool)
 {
-    if (spool->head.len > 0 || spool->blocks.len > 0) {
-        pthread_mutex_lock(&disk->lock);
-        disk->memory -= spool->head.len;
-        if (spool->file) {
-            text_add(&spool->file->free_blocks, spool->blocks.data, spool->blocks.len);
-            spool->file->users--;
+    if (spool->head.len > 0 || spool->lane) {
+        pthread_mutex_lock(&store->lock);
+        store->memory -= spool->head.len;
+        if (spool->lane) {
+            array_each (const struct block, block, &spool->blocks)
+                array_push(&spool->lane->free_blocks[block->order], *block);
+            spool->lane->users--;
         }
-        pthread_mutex_unlock(&disk->lock);
+        pthread_mutex_unlock(&store->lock);
     }
     buffer_free(&spool->head);
     buffer_free(&spool->blocks);
-    spool->file = NULL;
-    spool->size = 0;
+    *spool = (struct spool){0};
 }
 
-void spool_begin(struct spool_reader *reader, const struct spool *spool, uint64_t from, uint64_t to)
+void spool_begin(struct spool_reader *reader, const struct spool *spool)
 {
     reader->spool = spool;
-    reader->at = from;
-    reader->end = to;
+    reader->at = reader->block = reader->within = 0;
     reader->error = 0;
 }
 
 bool spool_read(struct spool_reader *reader)
 {
     const struct spool *spool = reader->spool;
-    if (reader->at >= reader->end)
+    const uint64_t left = spool->size - reader->at;
+    if (left == 0)
         return false;
-    reader->len =
-        reader->end - reader->at < SPOOL_CHUNK ? (size_t)(reader->end - reader->at) : SPOOL_CHUNK;
+    reader->len = left < SPOOL_CHUNK ? (size_t)left : SPOOL_CHUNK;
     if (reader->at < spool->head.len) {
-        const size_t left = spool->head.len - (size_t)reader->at;
+        const size_t in_head = spool->head.len - (size_t)reader->at;
         reader->data = spool->head.data + reader->at;
-        reader->len = reader->len < left ? reader->len : left;
+        reader->len = reader->len < in_head ? reader->len : in_head;
     } else {
-        const uint64_t offset = locate(spool, reader->at, &reader->len);
+        const struct block *block = buffer_items(&spool->blocks, struct block) + reader->block;
+        const size_t in_block = size_of(block->order) - reader->within;
         reader->data = reader->scratch;
-        reader->error = temp_read(spool->file->fd, reader->scratch, reader->len, offset);
+        reader->len = reader->len < in_block ? reader->len : in_block;
+        reader->error =
+            temp_read(block->fd, reader->scratch, reader->len, block->offset + reader->within);
+        reader->within = reader->len < in_block ? reader->within + reader->len : 0;
+        reader->block += reader->len == in_block;
     }
     reader->at += reader->len;
     return reader->error == 0;

@@ -1,23 +1,210 @@
-/* One job of a run, from its values to its last line of output. */
-#include "cli/run/run.h"
+/* One job of a run, from its values to the printer. */
+#include "base/clock.h"
+#include "base/temp.h"
+#include "cli/output/json_record.h"
+#include "cli/run/internal.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
+
+enum {
+    REFUSED = 126, /* the exit code of a job that is not run: a shell's "cannot execute" */
+    ENOUGH_NOT_FOUND = 20,
+    LONGEST_SHOWN = 4000
+};
+
+struct job {
+    struct run *run;
+    struct job_values values;
+    struct output *output;
+    char *refusal; /* why it is not run, or NULL */
+    size_t slot;   /* from 0 */
+    char slot_text[24];
+    int64_t started; /* since 1970; 0 until it has been launched */
+    uint64_t bytes;
+    int spool_error;
+};
+
+static size_t slot_base(const struct run *run)
+{
+    return run->options->control.slot_variable ? 0 : 1;
+}
+
+static void show(const struct job *job, bool on_one_line, struct buffer *text)
+{
+    template_show(job->run->feed->template, &job->values, on_one_line, text);
+}
+
+/* ---- Ending ---- */
+
+static bool stdout_is_closed(void)
+{
+    struct pollfd out = {STDOUT_FILENO, 0, 0};
+    return poll(&out, 1, 0) > 0 && (out.revents & POLLERR);
+}
+
+/* The pool's result, with what only we know. */
+static struct report make_report(const struct job *job, const weir_result *result)
+{
+    struct report report = {.number = job->values.number,
+                            .names = job->run->feed->names,
+                            .values = &job->values.values,
+                            .result = *result,
+                            .started = job->started,
+                            .bytes = job->bytes};
+    if (job->spool_error && result->state != WEIR_CANCELLED) {
+        report.result.state = WEIR_FAILED;
+        report.result.error = -job->spool_error;
+        report.result.cause = WEIR_CAUSE_OUTPUT;
+    }
+    /* With -u it is the job that finds the reader gone. A shell reports that as 128 + SIGPIPE. */
+    if ((result->signal == SIGPIPE || result->code == 128 + SIGPIPE) && stdout_is_closed()) {
+        report.result.state = WEIR_CANCELLED;
+        run_reader_left(job->run);
+    }
+    if (job->refusal && has_failed(result))
+        snprintf(report.cause, sizeof report.cause, "unsafe value");
+    else
+        weir_result_str(&report.result, report.cause, sizeof report.cause);
+    return report;
+}
+
+/* If the values are, or choose, the programs, then one that is missing says nothing of the rest. */
+static bool has_one_program(const struct template_spec *command)
+{
+    const char *first = command->word_count > 0 ? command->words[0] : "{";
+    const size_t len = strcspn(first, " ");
+    return !memchr(first, '{', len) &&
+           !(command->replace && memmem(first, len, command->replace, strlen(command->replace)));
+}
+
+static void stop_if_due(struct run *run, const weir_result *result, struct counts counts)
+{
+    const struct control_options *control = &run->options->control;
+    if (!has_failed(result))
+        return;
+    if (counts.failed ==
+        control->halt_after) /* the group has stopped the jobs; this stops the rest */
+        run_stop(run, STOP_HALT);
+    if (control->halts_as_xargs && (result->code == 255 || result->signal))
+        run_stop(run, STOP_AS_XARGS);
+    if (counts.not_found == ENOUGH_NOT_FOUND && counts.ended == ENOUGH_NOT_FOUND &&
+        has_one_program(&run->options->command)) {
+        struct problem problem;
+        problem_set(&problem, "the first %d jobs all lacked a program, so no more were started",
+                    ENOUGH_NOT_FOUND);
+        run_note_trouble(run, &problem);
+        run_stop(run, STOP_TROUBLE);
+    }
+}
+
+static char *failure_line(const struct job *job, const struct report *report, bool is_withheld)
+{
+    struct buffer line = {0};
+    text_printf(&line, "job %" PRIu64 " %s (%s): ", report->number,
+                is_withheld ? "does not count" : "failed",
+                is_withheld ? "its result was not stored" : report->cause);
+    if (job->refusal) { /* no command, for that is not one to paste */
+        text_append(&line, job->refusal);
+        return line.data;
+    }
+    show(job, true, &line);
+    if (line.len >
+        LONGEST_SHOWN) { /* the bracket keeps what is left from running if it is pasted */
+        line.len = LONGEST_SHOWN;
+        text_append(&line, " (... --joblog has all of it");
+    }
+    return line.data;
+}
+
+/* What is kept in files does not wait for its turn at the printer. */
+static void keep_records(const struct job *job, const struct report *report)
+{
+    struct run *run = job->run;
+    struct problem problem;
+    if ((run->results && !results_add(run->results, report, job->output, &problem)) ||
+        (run->joblog && !joblog_add(run->joblog, report, &problem)))
+        run_abort(run, &problem);
+}
+
+/* `is_withheld`: the ledger has not taken its result. */
+static void job_end(struct job *job, const weir_result *result, bool is_withheld)
+{
+    struct run *run = job->run;
+    struct report report = make_report(job, result);
+    if (job->started)
+        guardian_note_end(run->guardian, job->slot, report.number);
+    stop_if_due(run, &report.result, tally_add(run->tally, &report));
+
+    const bool counts = result->attempts > 0 && !is_withheld;
+    struct ending ending = {.is_withheld = !counts};
+    struct buffer command = {0};
+    if (counts && (run->joblog || run->options->json))
+        show(job, false, &command);
+    report.command = command.data;
+    if (counts)
+        keep_records(job, &report);
+    if (counts && run->options->json)
+        ending.json = json_record_new(&report);
+    if (result->attempts > 0 && (is_withheld || has_failed(&report.result)))
+        ending.message = failure_line(job, &report, is_withheld);
+    output_end(job->output, ending);
+
+    if (run->runner)
+        run_heed_printer(run);
+    else
+        queue_note_end(run->queue, job->started != 0);
+    buffer_free(&command);
+    strings_free(&job->values.values);
+    free(job->refusal);
+    free(job);
+}
+
+/* ---- On workers ---- */
+
+static void note_start(struct job *job)
+{
+    const bool is_first = !job->started;
+    job->started = clock_read(CLOCK_REALTIME);
+    if (is_first && job->run->queue)
+        queue_note_launch(job->run->queue);
+}
 
 static void on_launch(weir_job *handle, const weir_launch *launch, void *ctx)
 {
     (void)handle;
     struct job *job = ctx;
-    if (job->started)
-        output_restart(job);
-    job->slot = launch->slot;
-    job->started = clock_read(CLOCK_REALTIME);
+    struct run *run = job->run;
+    if (job->started) {
+        guardian_note_end(run->guardian, job->slot, job->values.number);
+        output_restart(job->output);
+        job->bytes = run->options->output.mode == OUTPUT_GROUPED ? 0 : job->bytes;
+    }
+    job->slot = launch->slot - slot_base(run);
+    snprintf(job->slot_text, sizeof job->slot_text, "%zu", launch->slot);
+    guardian_note_start(run->guardian, job->slot, job->values.number);
+    if (run->options->verbose) {
+        struct buffer line = {0};
+        show(job, true, &line);
+        text_append(&line, "\n");
+        printer_send(run->printer, STDERR_FILENO, line.data, line.len);
+        buffer_free(&line);
+    }
+    note_start(job);
 }
 
-static void on_output(weir_job *handle, const weir_output *piece, void *job)
+static void on_output(weir_job *handle, const weir_output *piece, void *ctx)
 {
     (void)handle;
-    output_take(job, piece);
+    struct job *job = ctx;
+    job->bytes += piece->len;
+    if (job->spool_error || !(job->spool_error = output_take(job->output, piece)))
+        return;
+    struct problem problem;
+    problem_set(&problem, "cannot keep a job's output in %s: %s; TMPDIR chooses another place",
+                temp_directory(), strerror(-job->spool_error));
+    run_abort(job->run, &problem);
 }
 
 static void on_done(weir_job *handle, void *job)
@@ -25,184 +212,84 @@ static void on_done(weir_job *handle, void *job)
     job_end(job, weir_job_result(handle), false);
 }
 
-int job_start(struct run *run, struct strings *values, uint64_t number, weir_claim *claim)
+void job_report_claim(const weir_claim *claim, weir_job *handle, bool stored, void *job)
 {
-    const struct options *options = &run->options;
-    struct job *job = must(malloc(sizeof *job));
-    *job = (struct job){.run = run, .number = number, .values = *values};
-    *values = (struct strings){0};
-    pthread_mutex_lock(&run->lock);
-    run->held_jobs++;
-    run->held_bytes += job->values.text.len;
-    pthread_mutex_unlock(&run->lock);
-    output_enqueue(job);
+    (void)claim;
+    job_end(job, weir_job_result(handle), !stored);
+}
 
-    struct expansion expansion;
-    template_expand(&run->template, &job->values, number, run->slot_token, &expansion);
+/* A job that is not run still fails as a job, so --halt and the ledger count it. */
+static int refuse(weir_job *self, void *job)
+{
+    (void)self;
+    note_start(job);
+    return REFUSED;
+}
+
+/* ---- Starting ---- */
+
+static int spawn(struct job *job, const weir_job_opts *opts, weir_claim *claim)
+{
+    struct run *run = job->run;
+    const struct control_options *control = &run->options->control;
+    const struct job_values values = {job->values.values, job->values.number, run->slot_token};
+    struct expansion expansion = {0};
+    strings_append_all(&expansion.argv, &run->launcher);
+    template_expand(run->feed->template, &values, &expansion);
+    guardian_mark(run->guardian, values.number, &expansion.env);
     char **argv = strings_array(&expansion.argv), **env = strings_array(&expansion.env);
-    const bool inherits = options->mode == OUTPUT_UNGROUPED && !options->results && !claim;
     const weir_command *command =
-        WEIR_COMMAND(.argv = argv, .env = env, .on_output = inherits ? NULL : on_output,
-                     .on_launch = on_launch, .slot_token = run->slot_token, .slot_base = 1,
-                     .again_code = options->again_code, .again_ns = options->again_interval);
-    const weir_job_opts *opts =
-        WEIR_JOB_OPTS(.group = run->group, .timeout_ns = options->timeout,
-                      .attempts = options->attempts, .done = claim ? NULL : on_done, .ctx = job);
+        WEIR_COMMAND(.argv = argv, .env = env,
+                     .on_output = run->jobs_write_directly ? NULL : on_output,
+                     .on_launch = on_launch, .slot_env = control->slot_variable,
+                     .slot_token = run->slot_token, .slot_base = slot_base(run),
+                     .grace_ns = control->grace, .again_ns = control->again_interval,
+                     .again_code = control->again_code, .death_signal = SIGKILL,
+                     .interrupt_grace_ns = control->grace ? control->grace : WEIR_FOREVER,
+                     .inherit_fds = true);
     const int rc =
         claim ? weir_claim_spawn(claim, command, opts) : weir_spawn(run->pool, command, opts, NULL);
     free(argv);
     free(env);
     expansion_free(&expansion);
+    return rc;
+}
 
-    if (rc < 0 && rc != -ESHUTDOWN && rc != -ECANCELED)
-        run_abort(run, "cannot start job %" PRIu64 ": %s", number, strerror(-rc));
+static int start(struct run *run, struct strings *values, uint64_t number, weir_claim *claim)
+{
+    const struct control_options *control = &run->options->control;
+    struct job *job = must(malloc(sizeof *job));
+    *job = (struct job){.run = run,
+                        .values = {*values, number, job->slot_text},
+                        .output = output_new(run->printer, values),
+                        .slot_text = "1"};
+    *values = (struct strings){0};
+    struct problem problem;
+    if (!template_allows(run->feed->template, &job->values.values, &problem))
+        job->refusal = must(strdup(problem.text));
+
+    const weir_job_opts *opts = WEIR_JOB_OPTS(.group = run->group, .timeout_ns = control->timeout,
+                                              .attempts = job->refusal ? 1 : control->attempts,
+                                              .done = claim ? NULL : on_done, .ctx = job);
+    const int rc = !job->refusal ? spawn(job, opts, claim)
+                   : claim       ? weir_claim_start(claim, refuse, job, opts)
+                                 : weir_start(run->pool, refuse, job, opts, NULL);
+    if (rc < 0 && rc != -ESHUTDOWN && rc != -ECANCELED) {
+        problem_set(&problem, "cannot start job %" PRIu64 ": %s", number, strerror(-rc));
+        run_abort(run, &problem);
+    }
     if (rc < 0)
         job_end(job, &(weir_result){.state = WEIR_CANCELLED}, false);
     return rc;
 }
 
-static void count_cause(struct tally *tally, const char *text)
+void job_start(struct run *run, struct strings *values, uint64_t number)
 {
-    struct cause *cause = tally->causes,
-                 *last = &tally->causes[sizeof tally->causes / sizeof *cause - 1];
-    while (cause < last && cause->count > 0 && strcmp(cause->text, text) != 0)
-        cause++;
-    snprintf(cause->text, sizeof cause->text, "%s", cause == last ? "other causes" : text);
-    cause->count++;
+    start(run, values, number, NULL);
 }
 
-static bool has_failed(const struct job *job)
+int job_start_claim(struct run *run, struct strings *values, weir_claim *claim)
 {
-    return job->result.state == WEIR_FAILED || job->result.state == WEIR_TIMED_OUT;
-}
-
-static void count(const struct job *job)
-{
-    struct run *run = job->run;
-    struct tally *tally = &run->tally;
-    char cause[sizeof tally->causes[0].text];
-    pthread_mutex_lock(&run->lock);
-    if (job->result.attempts == 0) {
-        tally->unstarted++;
-    } else {
-        tally->ended++;
-        tally->cut_short += job->result.state == WEIR_CANCELLED;
-    }
-    if (has_failed(job)) {
-        tally->failed++;
-        tally->not_found += job->result.cause == WEIR_CAUSE_START && job->result.error == ENOENT;
-        weir_result_str(&job->result, cause, sizeof cause);
-        count_cause(tally, cause);
-    }
-    const bool halts = has_failed(job) && tally->failed == run->options.halt_after;
-    run->halted |= halts;
-    pthread_mutex_unlock(&run->lock);
-    if (halts) /* the group has stopped the jobs; this stops the reading */
-        run_stop(run);
-}
-
-static void describe(const struct job *job, struct buffer *command)
-{
-    char slot[24];
-    struct expansion expansion;
-    snprintf(slot, sizeof slot, "%zu", job->slot);
-    template_expand(&job->run->template, &job->values, job->number, slot, &expansion);
-    expansion_show(&expansion, command);
-    expansion_free(&expansion);
-}
-
-/* Under run->output. */
-static void say_how_it_ended(const struct job *job, const char *command)
-{
-    char cause[200] = "its result was not stored";
-    struct buffer shown = {0};
-    if (!job->withheld)
-        weir_result_str(&job->result, cause, sizeof cause);
-    text_printable(&shown, command);
-    output_say(job->run, "job %" PRIu64 " %s (%s): %s", job->number,
-               job->withheld ? "does not count" : "failed", cause, shown.data);
-    buffer_free(&shown);
-}
-
-/* Under run->output. */
-static void report(struct job *job)
-{
-    struct run *run = job->run;
-    struct buffer command = {0};
-    const bool is_notable = job->withheld || has_failed(job);
-    if (is_notable || run->options.json)
-        describe(job, &command);
-    if (!job->withheld && run->options.json)
-        record_json(job, command.data);
-    else if (!job->withheld)
-        output_print(job);
-    if (is_notable)
-        say_how_it_ended(job, command.data);
-    buffer_free(&command);
-}
-
-/* Under run->output. */
-static void retire(struct job *job)
-{
-    struct run *run = job->run;
-    if (job->result.attempts > 0)
-        report(job);
-    spool_clear(&run->disk, &job->streams[0].spool);
-    spool_clear(&run->disk, &job->streams[1].spool);
-    pthread_mutex_lock(&run->lock);
-    run->held_bytes -= job->values.text.len;
-    if (--run->held_jobs % 64 == 0 || job->values.text.len > 256) /* not a wake-up for every job */
-        pthread_cond_signal(&run->room);
-    pthread_mutex_unlock(&run->lock);
-    strings_free(&job->values);
-    free(job);
-}
-
-/* Under run->output. What is kept in files does not wait for its turn. */
-static void keep_records(struct job *job)
-{
-    if (job->run->options.results)
-        keep_job(job);
-    if (job->run->joblog) {
-        struct buffer command = {0};
-        describe(job, &command);
-        record_log(job, command.data);
-        buffer_free(&command);
-    }
-}
-
-void job_end(struct job *job, const weir_result *result, bool withheld)
-{
-    struct run *run = job->run;
-    job->result = *result;
-    job->withheld = withheld;
-    if (job->spill_error && result->state != WEIR_CANCELLED) {
-        job->result.state = WEIR_FAILED;
-        job->result.error = -job->spill_error;
-        job->result.cause = WEIR_CAUSE_OUTPUT;
-    }
-    /* With -u it is the job that finds the reader gone. A shell reports that as 128 + SIGPIPE. */
-    if ((result->signal == SIGPIPE || result->code == 128 + SIGPIPE) && stdout_is_closed()) {
-        job->result.state = WEIR_CANCELLED;
-        run_reader_left(run);
-    }
-    count(job);
-
-    pthread_mutex_lock(&run->output);
-    if (result->attempts > 0 && !withheld)
-        keep_records(job);
-    job->ended = true;
-    if (!run->options.keep_order)
-        retire(job);
-    while (run->queue.first) {
-        struct job *first = container_of(run->queue.first, struct job, link);
-        if (!first->ended) {
-            if (run->options.mode == OUTPUT_LINES)
-                output_print(first);
-            break;
-        }
-        list_pop(&run->queue);
-        retire(first);
-    }
-    pthread_mutex_unlock(&run->output);
+    tally_claim(run->tally, claim->index);
+    return start(run, values, claim->index + 1, claim);
 }

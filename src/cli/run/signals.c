@@ -1,17 +1,33 @@
-/* The thread that takes signals, notices the reader leaving, and keeps the progress bar moving.
- * The children are in sessions of their own, so the terminal's signals reach only us. */
-#include "cli/run/run.h"
+/* The main thread: it takes signals, notices the reader leaving, and writes nothing, so no reader
+ * can hold it up. The terminal's signals reach only us, and we pass them on to the jobs. */
+#include "base/clock.h"
+#include "cli/run/internal.h"
 
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#define BAR_DELAY WEIR_SEC(1)
-#define BAR_TICK WEIR_MS(200)
+/* After a signal, how long a reader may take nothing before its output is dropped. */
+#define PATIENCE WEIR_SEC(5)
+#define HURRY_EVERY WEIR_MS(50)
 
-void raise_unblocked(int sig)
+struct signals {
+    sigset_t watched;
+    int signal_fd, wake_fd;
+    atomic_bool is_finished;
+
+    /* The main thread's. */
+    int first, count;
+    weir_ns last_at;
+    bool jobs_are_stopped;
+};
+
+static void raise_unblocked(int sig)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -21,91 +37,29 @@ void raise_unblocked(int sig)
     pthread_sigmask(SIG_BLOCK, &set, NULL);
 }
 
-static void suspend(struct run *run)
+void die_by_signal(int sig)
 {
-    weir_pool_signal(run->pool, SIGSTOP);
-    if (pthread_mutex_trylock(&run->output) == 0) {
-        output_hide_bar(run);
-        pthread_mutex_unlock(&run->output);
-    }
-    if (run->ledger)
-        weir_ledger_suspend(run->ledger);
-    raise_unblocked(SIGTSTP); /* returns on fg or bg */
-    if (run->ledger)
-        weir_ledger_continue(run->ledger);
-    weir_pool_signal(run->pool, SIGCONT);
+    signal(sig, SIG_DFL);
+    raise_unblocked(sig);
+    _exit(128 + sig); /* as process 1, we cannot be killed from inside */
 }
 
-/* The first asks the jobs to stop, the second kills them, and the third gives up on the output. */
-static void interrupt(struct run *run, int sig, int times)
-{
-    if (times == 1) {
-        pthread_mutex_lock(&run->lock);
-        run->signal = sig;
-        pthread_mutex_unlock(&run->lock);
-        weir_pool_interrupt(run->pool, sig);
-        run_stop(run);
-    } else {
-        weir_pool_signal(run->pool, SIGKILL);
-    }
-    if (times > 2)
-        raise_unblocked(sig);
-}
-
-/* Jobs that write for themselves would mix with it, and so would typing. */
-static bool shows_bar(const struct run *run)
-{
-    const char *term = getenv("TERM");
-    return run->is_terminal[1] && run->options.mode != OUTPUT_UNGROUPED && !run->reads_terminal &&
-           !(term && strcmp(term, "dumb") == 0);
-}
-
-static void *monitor_main(void *arg)
-{
-    struct run *run = arg;
-    struct pollfd fds[] = {{run->quit_fd, POLLIN, 0},
-                           {run->signal_fd, POLLIN, 0},
-                           {run->is_pipe ? STDOUT_FILENO : -1, 0, 0}};
-    weir_ns next_draw = shows_bar(run) ? run->began + BAR_DELAY : WEIR_FOREVER;
-    weir_ns last_interrupt = 0;
-    for (int interrupts = 0; !fds[0].revents;) {
-        poll(fds, 3, clock_poll_ms(next_draw));
-        struct signalfd_siginfo info;
-        if (fds[1].revents && read(run->signal_fd, &info, sizeof info) == sizeof info) {
-            /* timeout(1) sends its signal twice, and that is not impatience. */
-            if (info.ssi_signo == SIGTSTP)
-                suspend(run);
-            else if (info.ssi_signo == SIGINT || clock_passed(last_interrupt + WEIR_MS(100)))
-                interrupt(run, (int)info.ssi_signo, ++interrupts);
-            last_interrupt = interrupts ? clock_now() : 0;
-        }
-        if (fds[2].revents) {
-            fds[2].fd = -1;
-            run_reader_left(run);
-        }
-        if (clock_passed(next_draw)) {
-            progress_draw(run);
-            next_draw = clock_now() + BAR_TICK;
-        }
-    }
-    return NULL;
-}
-
-void monitor_start(struct run *run)
+struct signals *signals_block(void)
 {
     static const int watched[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP};
-    sigset_t set;
-    sigemptyset(&set);
+    struct signals *signals = must(calloc(1, sizeof *signals));
+    sigemptyset(&signals->watched);
     for (size_t i = 0; i < sizeof watched / sizeof *watched; i++) {
         struct sigaction action;
         if (sigaction(watched[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) /* nohup */
-            sigaddset(&set, watched[i]);
+            sigaddset(&signals->watched, watched[i]);
     }
-    run->watched = set;
-    run->signal_fd = signalfd(-1, &set, SFD_CLOEXEC);
-    run->quit_fd = eventfd(0, EFD_CLOEXEC);
-    run->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (run->signal_fd < 0 || run->quit_fd < 0 || run->stop_fd < 0)
+    sigset_t set = signals->watched;
+    if (getpid() == 1)
+        sigaddset(&set, SIGCHLD);
+    signals->signal_fd = signalfd(-1, &set, SFD_CLOEXEC);
+    signals->wake_fd = eventfd(0, EFD_CLOEXEC);
+    if (signals->signal_fd < 0 || signals->wake_fd < 0)
         die("cannot start: %s", strerror(errno));
 
     /* Ignoring SIGCHLD, as our parent may have, would lose every exit status. Blocking it spares a
@@ -115,15 +69,117 @@ void monitor_start(struct run *run)
     sigaddset(&set, SIGPIPE);
     sigaddset(&set, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
-    const int rc = pthread_create(&run->monitor, NULL, monitor_main, run);
-    if (rc != 0)
-        die("cannot start: %s", strerror(rc));
+    return signals;
 }
 
-void monitor_stop(struct run *run)
+/* A stop signal also holds the jobs' timeouts. */
+static void set_jobs_stopped(struct run *run, bool stopped)
 {
-    eventfd_write(run->quit_fd, 1);
-    pthread_join(run->monitor, NULL);
-    /* No job is left to stop, and the summary or the ledger may yet block. */
-    pthread_sigmask(SIG_UNBLOCK, &run->watched, NULL);
+    if (stopped != run->signals->jobs_are_stopped)
+        weir_pool_signal(run->pool, stopped ? SIGSTOP : SIGCONT);
+    run->signals->jobs_are_stopped = stopped;
+}
+
+static void suspend(struct run *run)
+{
+    set_jobs_stopped(run, true);
+    printer_hide_bar(run->printer, true);
+    if (run->runner)
+        weir_ledger_suspend(runner_ledger(run->runner));
+    raise_unblocked(SIGTSTP); /* returns on fg or bg */
+    if (run->runner)
+        weir_ledger_continue(runner_ledger(run->runner));
+    printer_hide_bar(run->printer, false);
+}
+
+/* The first asks the jobs to stop, the second kills them, and the third ends us at once. */
+static void interrupt(struct run *run, int sig)
+{
+    struct signals *signals = run->signals;
+    /* timeout(1) sends its signal twice, and that is not impatience. */
+    if (signals->count > 0 && sig != SIGINT && !clock_passed(signals->last_at + WEIR_MS(100)))
+        return;
+    signals->last_at = clock_now();
+    if (++signals->count == 1) {
+        signals->first = sig;
+        weir_pool_interrupt(run->pool, sig);
+        run_stop(run, STOP_SIGNAL);
+    } else if (signals->count == 2) {
+        weir_pool_signal(run->pool, SIGKILL);
+    } else {
+        die_by_signal(sig);
+    }
+}
+
+/* As process 1 we inherit every orphan. The kernel gives them to this thread, whereas the jobs are
+ * children of the pool's threads, so __WNOTHREAD cannot take a job's exit status. */
+static void reap_orphans(void)
+{
+    while (waitpid(-1, NULL, WNOHANG | __WNOTHREAD) > 0) {
+    }
+}
+
+static void take_signal(struct run *run)
+{
+    struct signalfd_siginfo info;
+    if (read(run->signals->signal_fd, &info, sizeof info) != sizeof info)
+        return;
+    if (info.ssi_signo == SIGCHLD)
+        reap_orphans();
+    else if (info.ssi_signo == SIGTSTP)
+        suspend(run);
+    else
+        interrupt(run, (int)info.ssi_signo);
+}
+
+void signals_serve(struct run *run)
+{
+    struct signals *signals = run->signals;
+    struct stat out;
+    const bool is_pipe = fstat(STDOUT_FILENO, &out) == 0 && S_ISFIFO(out.st_mode);
+    struct pollfd fds[] = {{signals->wake_fd, POLLIN, 0},
+                           {signals->signal_fd, POLLIN, 0},
+                           {is_pipe ? STDOUT_FILENO : -1, 0, 0}};
+    while (!atomic_load(&signals->is_finished)) {
+        if (poll(fds, 3, signals->count > 0 ? (int)(HURRY_EVERY / WEIR_MS(1)) : -1) < 0)
+            continue;
+        if (fds[0].revents)
+            eventfd_read(signals->wake_fd, &(eventfd_t){0});
+        if (fds[1].revents)
+            take_signal(run);
+        if (fds[2].revents) {
+            fds[2].fd = -1;
+            run_reader_left(run);
+        }
+        if (signals->count > 0)
+            printer_hurry(run->printer, signals->count == 1 ? PATIENCE : HURRY_EVERY);
+        /* A job that is blocked by our reader must not use up its time. */
+        set_jobs_stopped(run, run->options->control.timeout && !signals->count &&
+                                  printer_is_stalling(run->printer));
+    }
+}
+
+void signals_heed_stall(struct run *run)
+{
+    eventfd_write(run->signals->wake_fd, 1);
+}
+
+void signals_finish(struct signals *signals)
+{
+    atomic_store(&signals->is_finished, true);
+    eventfd_write(signals->wake_fd, 1);
+}
+
+/* No job is left to stop, and closing the ledger may yet block. */
+int signals_unblock(struct signals *signals)
+{
+    pthread_sigmask(SIG_UNBLOCK, &signals->watched, NULL);
+    return signals->first;
+}
+
+void signals_free(struct signals *signals)
+{
+    close(signals->signal_fd);
+    close(signals->wake_fd);
+    free(signals);
 }

@@ -1,151 +1,288 @@
-/* Filling a template in. */
-#include "cli/template/template.h"
+/* Filling a template in: to run it, or to show it. */
+#include "cli/template/internal.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
-struct span {
-    const char *data;
-    size_t len;
+/* A variable's name counts towards the limit on its length, so a longer value takes two. */
+enum { LONGEST_VARIABLE = MAX_LINE - 32 };
+
+struct filler {
+    const struct command_template *template;
+    const struct job_values *job;
+    struct expansion *out;
+    bool spells_out; /* values are written into a script, and not passed in variables */
+    struct buffer word, value;
 };
 
-static struct span basename_of(struct span path)
+static void end_word(struct filler *f)
 {
-    const char *slash = memrchr(path.data, '/', path.len);
-    return slash ? (struct span){slash + 1, path.len - (size_t)(slash + 1 - path.data)} : path;
+    strings_push(&f->out->argv, f->word.data, f->word.len);
+    buffer_clear(&f->word);
 }
 
-/* The dots that a name begins with are not an extension. */
-static struct span without_extension(struct span path)
+static bool exists(const char *path)
 {
-    const struct span name = basename_of(path);
-    const size_t dots = strspn(name.data, ".");
-    const char *dot = memrchr(name.data + dots, '.', name.len - dots);
-    return dot ? (struct span){path.data, (size_t)(dot - path.data)} : path;
+    struct stat status;
+    return lstat(path, &status) == 0;
 }
 
-static size_t without_slashes(struct span path, size_t len)
+/* Leaves in f->value the text that the program is to get. */
+static void prepare(struct filler *f, const struct placeholder *placeholder, const char *value,
+                    bool starts_word)
 {
-    while (len > 1 && path.data[len - 1] == '/')
-        len--;
-    return len;
-}
+    const struct span span = placeholder_modify(placeholder, value);
+    buffer_clear(&f->value);
+    if (placeholder->is_for_echo)
+        text_escape(&f->value, span.data, span.len, "\\");
+    else
+        text_add(&f->value, span.data, span.len);
 
-static struct span dirname_of(struct span path)
-{
-    const char *slash = memrchr(path.data, '/', without_slashes(path, path.len));
-    return slash ? (struct span){path.data, without_slashes(path, (size_t)(slash + 1 - path.data))}
-                 : (struct span){".", 1};
-}
-
-static struct span modify(const char *value, enum modifier modifier)
-{
-    struct span span = {value, strlen(value)};
-    if (modifier == DIRNAME)
-        return dirname_of(span);
-    if (modifier == BASENAME || modifier == BASENAME_NO_EXTENSION)
-        span = basename_of(span);
-    return modifier == NO_EXTENSION || modifier == BASENAME_NO_EXTENSION ? without_extension(span)
-                                                                         : span;
-}
-
-static void end_word(struct expansion *out, struct buffer *word)
-{
-    strings_push(&out->argv, word->data, word->len);
-    buffer_clear(word);
+    /* As an option, the file -ovictim would have sort overwrite victim. */
+    const bool is_shielded = placeholder->follows_dashes && span.len > 1;
+    if (starts_word && *f->value.data == '-' && !is_shielded &&
+        (exists(value) || exists(f->value.data))) {
+        text_append(&f->value, "./");
+        memmove(f->value.data + 2, f->value.data, f->value.len - 2);
+        memcpy(f->value.data, "./", 2);
+    }
 }
 
 /* Returns the number of the variable that holds the value. */
-static size_t variable_for(struct expansion *out, struct span value)
+static size_t variable_for(struct strings *env, struct span value)
 {
-    const size_t count = strings_len(&out->env);
+    const size_t count = strings_len(env);
     for (size_t i = 0; i < count && i < 16; i++) {
-        const char *held = strchr(strings_at(&out->env, i), '=') + 1;
+        const char *held = strchr(strings_at(env, i), '=') + 1;
         if (strncmp(held, value.data, value.len) == 0 && held[value.len] == '\0')
             return i + 1;
     }
     struct buffer assignment = {0};
     text_printf(&assignment, "WEIR_%zu=%.*s", count + 1, (int)value.len, value.data);
-    strings_push(&out->env, assignment.data, assignment.len);
+    strings_push(env, assignment.data, assignment.len);
     buffer_free(&assignment);
     return count + 1;
 }
 
-/* The ? makes the shell stop if something such as sudo has dropped the variable. */
-static void add_value(struct expansion *out, struct buffer *word, struct span value,
-                      enum quoting quoting)
+/* The ? makes the shell stop if something has dropped the variable. */
+static void add_variable(struct filler *f, enum quoting quoting)
 {
-    if (quoting == QUOTING_NONE)
-        text_add(word, value.data, value.len);
-    else
-        text_printf(word,
-                    quoting == QUOTING_BARE     ? "\"${WEIR_%zu?}\""
-                    : quoting == QUOTING_SINGLE ? "'\"${WEIR_%zu?}\"'"
-                                                : "${WEIR_%zu?}",
-                    variable_for(out, value));
+    text_append(&f->word, quoting == QUOTING_BARE ? "\"" : quoting == QUOTING_SINGLE ? "'\"" : "");
+    size_t at = 0;
+    do {
+        const size_t left = f->value.len - at,
+                     len = left < LONGEST_VARIABLE ? left : LONGEST_VARIABLE;
+        text_printf(&f->word, "${WEIR_%zu?}",
+                    variable_for(&f->out->env, (struct span){f->value.data + at, len}));
+        at += len;
+    } while (at < f->value.len);
+    text_append(&f->word, quoting == QUOTING_BARE ? "\"" : quoting == QUOTING_SINGLE ? "\"'" : "");
+}
+
+static bool ends_in_variable(const struct buffer *word)
+{
+    size_t len = word->len;
+    while (len > 0 && (isalnum((unsigned char)word->data[len - 1]) || word->data[len - 1] == '_'))
+        len--;
+    return len > 0 && word->data[len - 1] == '$';
+}
+
+/* Even a plain value needs quotes where it would join what is around it: $x{} or {}>file. */
+static void spell_out(struct filler *f, const struct placeholder *placeholder)
+{
+    const char *value = f->value.data;
+    const char next = f->template->script.text.data[placeholder->at + placeholder->len];
+    if (placeholder->quoting == QUOTING_SINGLE) {
+        text_in_single_quotes(&f->word, value, f->value.len);
+    } else if (placeholder->quoting == QUOTING_DOUBLE) {
+        text_append(&f->word, ends_in_variable(&f->word) ? "\"\"" : "");
+        text_escape(&f->word, value, f->value.len, "$`\"\\");
+    } else if (ends_in_variable(&f->word) || (next && strchr("<>=}", next)) ||
+               strpbrk(value, ",=")) {
+        text_append(&f->word, "'");
+        text_in_single_quotes(&f->word, value, f->value.len);
+        text_append(&f->word, "'");
+    } else {
+        text_quote(&f->word, value);
+    }
 }
 
 /* Several values become several words, as with "$@". */
-static void add_values(struct expansion *out, struct buffer *word, const struct piece *piece,
-                       const struct strings *values)
+static void add_values(struct filler *f, const struct placeholder *placeholder)
 {
-    const long count = (long)strings_len(values);
-    const long wanted = piece->position < 0 ? count + piece->position : piece->position - 1;
-    const long first = piece->position ? wanted : 0, end = piece->position ? wanted + 1 : count;
-    for (long i = first; i < end; i++) {
-        if (i > first && piece->quoting == QUOTING_NONE)
-            end_word(out, word);
+    size_t first;
+    const size_t end = placeholder_range(placeholder, &f->job->values, &first);
+    for (size_t i = first; i < end; i++) {
+        if (i > first && placeholder->quoting == QUOTING_NONE)
+            end_word(f);
         else if (i > first)
-            text_append(word, " ");
-        const char *value =
-            i >= 0 && i < count ? strings_at(values, (size_t)i) : ""; /* a short -n */
-        add_value(out, word, modify(value, piece->modifier), piece->quoting);
+            text_append(&f->word, " ");
+        const bool starts_word = i > first ? placeholder->quoting <= QUOTING_BARE
+                                 : placeholder->quoting == QUOTING_NONE
+                                     ? f->word.len == 0
+                                     : placeholder->may_be_option;
+        prepare(f, placeholder, placeholder_value(&f->job->values, i), starts_word);
+        if (placeholder->quoting == QUOTING_NONE)
+            text_add(&f->word, f->value.data, f->value.len);
+        else if (f->spells_out)
+            spell_out(f, placeholder);
+        else
+            add_variable(f, placeholder->quoting);
     }
 }
 
-void template_expand(const struct command_template *template, const struct strings *values,
-                     uint64_t number, const char *slot, struct expansion *out)
+/* Copies the command's text, where a NUL ends each word. */
+static void add_text(struct filler *f, size_t start, size_t end)
 {
-    struct buffer word = {0};
-    *out = (struct expansion){0};
-    for (size_t i = 0; i < buffer_count(&template->pieces, struct piece); i++) {
-        const struct piece *piece = &buffer_items(&template->pieces, struct piece)[i];
-        if (piece->kind == PIECE_TEXT)
-            text_add(&word, piece->text, piece->len);
-        else if (piece->kind == PIECE_VALUES)
-            add_values(out, &word, piece, values);
-        else if (piece->kind == PIECE_NUMBER)
-            text_printf(&word, "%" PRIu64, number);
-        else if (piece->kind == PIECE_SLOT)
-            text_append(&word, slot);
-        else
-            end_word(out, &word);
+    const char *text = f->template->script.text.data;
+    while (start < end) {
+        const size_t len = strnlen(text + start, end - start);
+        text_add(&f->word, text + start, len);
+        if ((start += len + 1) <= end)
+            end_word(f);
     }
+}
+
+static void fill(struct filler *f)
+{
+    const struct command_template *template = f->template;
+    const struct strings *values = &f->job->values;
+    size_t at = 0;
+    array_each (const struct placeholder, placeholder, &template->script.placeholders) {
+        if (!placeholder->is_live)
+            continue;
+        add_text(f, at, placeholder->at);
+        at = placeholder->at + placeholder->len;
+        if (placeholder->kind == PLACEHOLDER_VALUE)
+            add_values(f, placeholder);
+        else if (placeholder->kind == PLACEHOLDER_NUMBER)
+            text_printf(&f->word, "%" PRIu64, f->job->number);
+        else
+            text_append(&f->word, f->job->slot);
+    }
+    add_text(f, at, template->words_end);
     if (template->lines_are_commands) {
         /* The space keeps the shell from taking a line such as -x for an option. */
-        text_append(&word, strings_len(values) && strchr("-+", *strings_at(values, 0)) ? " " : "");
-        for (size_t i = 0; i < strings_len(values); i++)
-            text_printf(&word, "%s%s", i ? " " : "", strings_at(values, i));
-        end_word(out, &word);
+        text_append(&f->word,
+                    strings_len(values) && strchr("-+", *strings_at(values, 0)) ? " " : "");
+        strings_join(values, &f->word);
+        end_word(f);
     }
-    buffer_free(&word);
+    buffer_free(&f->word);
+    buffer_free(&f->value);
 }
 
-void expansion_show(const struct expansion *expansion, struct buffer *text)
+void template_expand(const struct command_template *template, const struct job_values *job,
+                     struct expansion *out)
 {
-    for (size_t i = 0; i < strings_len(&expansion->env); i++) {
-        text_printf(text, "WEIR_%zu=", i + 1);
-        text_quote(text, strchr(strings_at(&expansion->env, i), '=') + 1);
-        text_append(text, " ");
-    }
-    for (size_t i = 0; i < strings_len(&expansion->argv); i++) {
-        const char *word = strings_at(&expansion->argv, i);
-        text_append(text, i > 0 ? " " : strchr(word, '=') ? "''" : ""); /* not an assignment */
-        text_quote(text, word);
-    }
+    fill(&(struct filler){.template = template, .job = job, .out = out});
 }
 
 void expansion_free(struct expansion *expansion)
 {
     strings_free(&expansion->argv);
     strings_free(&expansion->env);
+}
+
+/* ---- Showing ---- */
+
+static bool has_control(const char *word)
+{
+    while (*word && !iscntrl((unsigned char)*word))
+        word++;
+    return *word != '\0';
+}
+
+static void show_word(struct buffer *text, const char *word, bool on_one_line)
+{
+    if (on_one_line && has_control(word)) {
+        text_append(text, "$'");
+        for (; *word; word++)
+            if (iscntrl((unsigned char)*word))
+                text_printf(text,
+                            *word == '\n'   ? "\\n"
+                            : *word == '\t' ? "\\t"
+                                            : "\\%03o",
+                            (unsigned)*word);
+            else
+                text_escape(text, word, 1, "\\'");
+        text_append(text, "'");
+    } else if (strchr(word, '\'') && !strpbrk(word, "\"$`\\!")) {
+        text_printf(text, "\"%s\"", word);
+    } else {
+        text_quote(text, word);
+    }
+}
+
+void template_show(const struct command_template *template, const struct job_values *job,
+                   bool on_one_line, struct buffer *text)
+{
+    struct expansion shown = {0};
+    fill(&(struct filler){.template = template, .job = job, .out = &shown, .spells_out = true});
+    for (size_t i = 0; i < strings_len(&shown.argv); i++) {
+        const char *word = strings_at(&shown.argv, i);
+        text_append(text, i > 0 ? " " : strchr(word, '=') ? "''" : ""); /* not an assignment */
+        show_word(text, word, on_one_line);
+    }
+    expansion_free(&shown);
+}
+
+/* ---- Checking ---- */
+
+static bool passes(const struct guard *guard, const struct placeholder *placeholder,
+                   const struct strings *values, struct problem *problem)
+{
+    size_t i;
+    for (const size_t end = placeholder_range(placeholder, values, &i); i < end; i++) {
+        const char *value = placeholder_value(values, i);
+        if (guard_allows(guard, placeholder_modify(placeholder, value)))
+            continue;
+        struct buffer shown = {0};
+        show_word(&shown, value, true);
+        problem_set(problem, "the value %.200s would be syntax %s; %s, or add --trust-values",
+                    shown.data, guard->language->place, guard->language->safe_form);
+        buffer_free(&shown);
+        return false;
+    }
+    return true;
+}
+
+bool template_allows(const struct command_template *template, const struct strings *values,
+                     struct problem *problem)
+{
+    array_each (const struct guard, guard, &template->guards)
+        array_each (const struct placeholder, placeholder, &template->script.placeholders)
+            if (!template->spec->trusts_values && placeholder->is_live &&
+                placeholder->kind == PLACEHOLDER_VALUE &&
+                (!guard->placeholder || guard->placeholder == placeholder) &&
+                !passes(guard, placeholder, values, problem))
+                return false;
+    return true;
+}
+
+bool template_fits(const struct command_template *template, const struct strings *values,
+                   size_t first, struct command_size *size)
+{
+    /* Each string also takes a NUL and a pointer. The references are as in "${WEIR_100000?}". */
+    enum { OVERHEAD = 1 + sizeof(char *) + sizeof "./", REFERENCE = 20, NAME = 12 };
+    if (first == 0)
+        *size = (struct command_size){template->words_end * sizeof(char *), template->words_end};
+    for (size_t i = first; i < strings_len(values); i++) {
+        const size_t len = strlen(strings_at(values, i));
+        size->script += template->lines_are_commands ? len + 1 : 0;
+        array_each (const struct placeholder, placeholder, &template->script.placeholders) {
+            if (placeholder->position != 0) /* {2} needs the job that was asked for */
+                return true;
+            if (!placeholder->is_live || placeholder->kind != PLACEHOLDER_VALUE)
+                continue;
+            /* A script hands the value on to a program, which inherits the variable too. */
+            const bool in_script = placeholder->quoting != QUOTING_NONE;
+            size->total += in_script ? 2 * (len + OVERHEAD) + NAME + REFERENCE : len + OVERHEAD;
+            size->script += !in_script                             ? 0
+                            : placeholder->quoting == QUOTING_BARE ? REFERENCE
+                                                                   : REFERENCE + len;
+        }
+    }
+    return size->total <= template->room && size->script <= MAX_LINE;
 }

@@ -1,252 +1,140 @@
-/* Finding the placeholders in a command. */
-#include "cli/template/template.h"
-
-#include "cli/input/table.h"
+/* From the command's words to a template: find the placeholders and the scripts, and refuse what
+ * would not do what it seems to. */
+#include "cli/common/path.h"
+#include "cli/template/habits.h"
+#include "cli/template/hazards.h"
+#include "cli/template/internal.h"
 
 #include <ctype.h>
+#include <paths.h>
 #include <strings.h>
+#include <unistd.h>
 
-struct parser {
+struct builder {
     struct command_template *template;
     const struct template_spec *spec;
+    const struct strings *names;
+    size_t values; /* that each job has; 0 until that is known */
     struct problem *problem;
-    struct shell shell;
 };
 
-static void add_piece(struct parser *p, struct piece piece)
+/* ---- The words ---- */
+
+static void add_fixed(struct builder *b, const char *word)
 {
-    struct buffer *pieces = &p->template->pieces;
-    struct piece *last = pieces->len ? (struct piece *)(pieces->data + pieces->len) - 1 : NULL;
-    if (piece.kind == PIECE_TEXT && last && last->kind == PIECE_TEXT &&
-        last->text + last->len == piece.text)
-        last->len += piece.len;
-    else
-        text_add(pieces, (const char *)&piece, sizeof piece);
+    script_add_text(&b->template->script, word);
 }
 
-static void add_text(struct parser *p, const char *text, size_t len)
+static void add_word(struct builder *b, const char *word)
 {
-    add_piece(p, (struct piece){.kind = PIECE_TEXT, .text = text, .len = len});
+    struct script *script = &b->template->script;
+    placeholders_find(b->spec, word, script_add_text(script, word), b->values,
+                      &script->placeholders);
 }
 
-static void end_word(struct parser *p)
+static void add_script(struct builder *b, bool appends)
 {
-    add_piece(p, (struct piece){.kind = PIECE_END_OF_WORD});
+    struct buffer script = {0};
+    for (size_t i = 0; i < b->spec->word_count; i++)
+        text_printf(&script, "%s%s", i ? " " : "", b->spec->words[i]);
+    while (script.len > 0 && isspace((unsigned char)script.data[script.len - 1]))
+        script.data[--script.len] = '\0';
+    text_append(&script, appends ? " {}" : "");
+    add_word(b, script.data);
+    buffer_free(&script);
 }
 
-/* ---- One placeholder ---- */
-
-static enum modifier take_modifier(const char *inside, size_t *len)
+/* Returns where the words that the user wrote begin. */
+static size_t add_words(struct builder *b, bool appends)
 {
-    static const struct {
-        const char *suffix;
-        enum modifier modifier;
-    } forms[] = {
-        {"/.", BASENAME_NO_EXTENSION}, {"//", DIRNAME}, {"/", BASENAME}, {".", NO_EXTENSION}};
-    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
-        const size_t suffix = strlen(forms[i].suffix);
-        if (*len >= suffix && memcmp(inside + *len - suffix, forms[i].suffix, suffix) == 0) {
-            *len -= suffix;
-            return forms[i].modifier;
+    const struct template_spec *spec = b->spec;
+    if (spec->shell != SHELL_NONE) {
+        add_fixed(b, spec->shell == SHELL_SH ? _PATH_BSHELL : "bash");
+        if (spec->shell == SHELL_BASH) {
+            add_fixed(b, "-o");
+            add_fixed(b, "pipefail");
         }
-    }
-    return AS_IS;
-}
-
-/* Anything that could be a column's name counts, so that a typing error is caught. The exceptions
- * are what awk programs, brace expansion and JSON put in braces. */
-static bool is_column_name(const char *name, size_t len)
-{
-    static const char *const awk[] = {"print",   "printf", "next",  "nextfile", "exit",
-                                      "getline", "delete", "break", "continue", "return"};
-    const size_t first = strcspn(name, " }(");
-    for (size_t i = 0; i < sizeof awk / sizeof *awk; i++)
-        if (strlen(awk[i]) == first && strncmp(name, awk[i], first) == 0)
-            return false;
-    if (memmem(name, len, "..", 2) || memmem(name, len, "--", 2) || name[len - 1] == ' ')
-        return false;
-    for (size_t i = 0; i < len; i++)
-        if (!isalnum((unsigned char)name[i]) && !(name[i] & 0x80) &&
-            !strchr(i ? "_-. " : "_", name[i]))
-            return false;
-    return true;
-}
-
-/* Returns its length, or 0 if no placeholder begins at `at`. */
-static size_t match(const struct parser *p, const char *word, const char *at, struct piece *piece)
-{
-    const char *replace = p->spec->replace;
-    *piece = (struct piece){.kind = PIECE_VALUES};
-    if (replace && strncmp(at, replace, strlen(replace)) == 0)
-        return strlen(replace);
-    if (*at != '{' || (at > word && at[-1] == '$'))
+        add_fixed(b, "-c");
+        if (spec->word_count > 0)
+            add_script(b, appends);
         return 0;
-    const char *inside = at + 1;
-    const size_t whole = strcspn(inside, "{}");
-    size_t len = whole;
-    if (inside[len] != '}' || (len == 0 && replace))
-        return 0;
-    if (len == 1 && (*inside == '#' || *inside == '%')) {
-        piece->kind = *inside == '#' ? PIECE_NUMBER : PIECE_SLOT;
-        return 3;
     }
-
-    piece->modifier = take_modifier(inside, &len);
-    const size_t sign = *inside == '-', digits = strspn(inside + sign, "0123456789");
-    if (len > 0 && sign + digits == len && digits > 0) {
-        piece->position = digits < 7 ? strtol(inside, NULL, 10) : 0;
-        /* Kept for template_bind: [0-9]{3} is no placeholder unless there are three values. */
-        piece->text = at;
-        piece->len = whole + 2;
-        piece->may_be_regex =
-            at > word && (strchr("]).", at[-1]) || (at > word + 1 && at[-2] == '\\'));
-        return piece->position ? whole + 2 : 0;
+    if (exported_function(spec->words[0])) {
+        add_fixed(b, "bash");
+        add_fixed(b, "-c");
+        add_fixed(b, "\"$0\" \"$@\"");
     }
-    if (len > 0 && !(p->spec->has_table && is_column_name(inside, len)))
-        return 0;
-    piece->text = inside;
-    piece->len = len;
-    return whole + 2;
+    const size_t start = b->template->script.text.len;
+    for (size_t i = 0; i < spec->word_count; i++)
+        add_word(b, spec->words[i]);
+    if (appends)
+        add_word(b, "{}");
+    return start;
 }
 
-static void add_placeholder(struct parser *p, struct piece piece)
+/* ---- The placeholders ---- */
+
+static bool check_placeholder(struct builder *b, const struct placeholder *placeholder)
 {
-    if (piece.kind == PIECE_VALUES && piece.position == 0 && piece.len > 0)
-        strings_push(&p->template->columns, piece.text, piece.len);
-    add_piece(p, piece);
+    const char *text = b->template->script.text.data + placeholder->at;
+    const int len = placeholder->len < 200 ? (int)placeholder->len : 200;
+    if (placeholder->kind == PLACEHOLDER_UNSUPPORTED)
+        return problem_set(
+            b->problem,
+            "%.*s is a placeholder of GNU parallel that weir lacks; edit the value in "
+            "the shell, as in --bash 'v={}; cmd \"${v%%%%.*}\"', or add --literal if it "
+            "is text",
+            len, text);
+    /* With one value, {1} says nothing that the text of -I does not, and may well be a pattern's.
+     */
+    const bool is_needless = b->values == 1 && placeholder->name_len == 0 &&
+                             placeholder->position && placeholder->modifier == AS_IS;
+    if (b->spec->replace && !placeholder->is_replace_text && (b->spec->may_be_xargs || is_needless))
+        return problem_set(
+            b->problem,
+            "with -I, xargs leaves %.*s alone and GNU parallel replaces it; add --literal "
+            "to leave it, or use {} and no -I to have it replaced",
+            len, text);
+    return !b->names || (size_t)labs(placeholder->position) <= b->values ||
+           problem_set(
+               b->problem,
+               "%.*s is in the command, but each job has %zu value%s; add --literal if it is text",
+               len, text, b->values, b->values == 1 ? "" : "s");
 }
 
-/* ---- Words and scripts ---- */
-
-static void parse_word(struct parser *p, const char *word)
+static void bind(struct builder *b, struct placeholder *placeholder)
 {
-    size_t len;
-    for (const char *at = word; *at; at += len) {
-        struct piece piece;
-        if ((len = match(p, word, at, &piece)))
-            add_placeholder(p, piece);
-        else
-            add_text(p, at, len = 1);
+    struct command_template *template = b->template;
+    const size_t width = b->names ? strings_len(b->names) : 0;
+    if (placeholder->name_len > 0) {
+        strings_push(&template->columns, template->script.text.data + placeholder->at + 1,
+                     placeholder->name_len);
+        const char *name = strings_at(&template->columns, strings_len(&template->columns) - 1);
+        for (size_t at = width; at > 0; at--)
+            if (same_column(strings_at(b->names, at - 1), name))
+                placeholder->position = (long)at;
     }
-}
-
-static bool refuse_as_command(const struct parser *p)
-{
-    return problem_set(p->problem,
-                       "a value would be the script; to run each line as a command, use "
-                       "--shell with no command");
-}
-
-static bool parse_script(struct parser *p, const char *script, bool foreign)
-{
-    struct shell *shell = &p->shell;
-    memset(shell, 0, sizeof *shell);
-    size_t len;
-    for (const char *at = script; *at; at += len) {
-        struct piece piece;
-        if (shell_quoting(shell) == QUOTING_COMMENT || !(len = match(p, script, at, &piece))) {
-            add_text(p, at, len = shell_scan(shell, at));
-            continue;
-        }
-        if (piece.kind == PIECE_VALUES && len == strlen(script))
-            return refuse_as_command(p);
-        if (piece.kind == PIECE_VALUES && foreign)
-            return problem_set(p->problem, "values cannot be put safely into a fish or csh script; "
-                                           "pass them as arguments after it");
-        if (piece.kind == PIECE_VALUES)
-            shell_note_value(shell);
-        piece.quoting = shell_quoting(shell);
-        add_placeholder(p, piece);
-    }
-    shell_scan(shell, " ");
-    return !shell->refusal || problem_set(p->problem, "a placeholder stands %s", shell->refusal);
-}
-
-static bool has_placeholder(const struct command_template *template)
-{
-    for (size_t i = 0; i < buffer_count(&template->pieces, struct piece); i++) {
-        const struct piece *piece = &buffer_items(&template->pieces, struct piece)[i];
-        if (piece->kind != PIECE_TEXT && piece->kind != PIECE_END_OF_WORD)
-            return true;
-    }
-    return false;
-}
-
-static bool parse_shell(struct parser *p)
-{
-    struct command_template *template = p->template;
-    template->lines_are_commands = p->spec->word_count == 0;
-    for (size_t i = 0; i < p->spec->word_count; i++)
-        text_printf(&template->script, "%s%s", i ? " " : "", p->spec->words[i]);
-    while (template->script.len > 0 &&
-           isspace((unsigned char)template->script.data[template->script.len - 1]))
-        template->script.data[--template->script.len] = '\0';
-    add_text(p, "/bin/sh", 7);
-    end_word(p);
-    add_text(p, "-c", 2);
-    end_word(p);
-    if (template->lines_are_commands)
-        return true;
-    if (!parse_script(p, template->script.data, false))
-        return false;
-    end_word(p);
-    shell_note_value(&p->shell);
-    template->cannot_append = p->shell.refusal || !shell_takes_arguments(&p->shell);
-    return true;
-}
-
-bool template_parse(struct command_template *template, const struct template_spec *spec,
-                    struct problem *problem)
-{
-    *template = (struct command_template){.spec = *spec};
-    struct parser p = {.template = template, .spec = spec, .problem = problem};
-    if (spec->shell)
-        return parse_shell(&p);
-    struct script_finder finder = {0};
-    for (size_t i = 0; i < spec->word_count; i++) {
-        if (!finder_take(&finder, spec->words[i]))
-            parse_word(&p, spec->words[i]);
-        else if (!parse_script(&p, spec->words[i], finder.foreign))
-            return false;
-        end_word(&p);
-    }
-    return !finder_expects_script(&finder) || refuse_as_command(&p);
-}
-
-/* ---- Binding ---- */
-
-static bool append_values(struct command_template *template, struct problem *problem)
-{
-    struct parser p = {.template = template};
-    if (template->cannot_append)
-        return problem_set(problem,
-                           "the script has no placeholder, and values cannot safely follow "
-                           "it; put {} where they belong");
-    if (template->spec.shell) {
-        template->pieces.len -= sizeof(struct piece); /* the script's word goes on */
-        add_text(&p, " ", 1);
-    }
-    add_piece(&p, (struct piece){.kind = PIECE_VALUES,
-                                 .quoting = template->spec.shell ? QUOTING_BARE : QUOTING_NONE});
-    end_word(&p);
-    return true;
+    const long position = placeholder->position;
+    const size_t index = position > 0 ? (size_t)position - 1 : b->values - (size_t)-position;
+    for (size_t i = 0; placeholder->kind == PLACEHOLDER_VALUE && i < width; i++)
+        template->is_used[i] |= position == 0 || index % width == i;
 }
 
 /* {Price (USD)} and {next} look like code, so they were left as text. */
-static bool check_unmatched(const struct command_template *template, const struct strings *names,
-                            struct problem *problem)
+static bool check_unmatched(const struct builder *b)
 {
-    for (size_t column = 0; column < strings_len(names); column++) {
-        const char *name = strings_at(names, column);
+    for (size_t column = 0; b->names && !b->spec->is_literal && column < strings_len(b->names);
+         column++) {
+        const char *name = strings_at(b->names, column);
         const size_t len = strlen(name);
         if (is_column_name(name, len))
             continue;
-        for (size_t i = 0; i < template->spec.word_count; i++) {
-            const char *word = template->spec.words[i];
+        for (size_t i = 0; i < b->spec->word_count; i++) {
+            const char *word = b->spec->words[i];
             for (const char *at = word; (at = strchr(at, '{')); at++)
                 if (strncasecmp(at + 1, name, len) == 0 && at[len + 1] == '}' &&
                     (at == word || at[-1] != '$'))
-                    return problem_set(problem,
+                    return problem_set(b->problem,
                                        "%.*s cannot be told from code; write {%zu} for that "
                                        "column, or put a space after the { if it is code",
                                        (int)len + 2, at, column + 1);
@@ -255,36 +143,241 @@ static bool check_unmatched(const struct command_template *template, const struc
     return true;
 }
 
-bool template_bind(struct command_template *template, const struct strings *names,
-                   size_t rows_per_job, struct problem *problem)
+/* ---- The script ---- */
+
+static bool is_dash(const char *shell)
 {
-    const size_t values = strings_len(names) * rows_per_job;
-    size_t column = 0;
-    if (!check_unmatched(template, names, problem))
+    char target[64] = "";
+    return strcmp(shell, "dash") == 0 ||
+           (strcmp(shell, "sh") == 0 && readlink(_PATH_BSHELL, target, sizeof target - 1) > 0 &&
+            strstr(target, "dash"));
+}
+
+/* What a placeholder's neighbours say about it. */
+static void note_places(const struct script *script, bool echo_reads_backslashes)
+{
+    array_each (const struct command, command, &script->commands) {
+        const struct arguments arguments = command_arguments(command);
+        for (size_t i = 1; i < arguments.count; i++) {
+            array_each (const struct range, hole, &arguments.words[i]->holes) {
+                struct placeholder *placeholder = script_placeholder_at(script, hole->start);
+                if (!placeholder || arguments.words[i]->is_parsed)
+                    continue;
+                placeholder->follows_dashes = strcmp(argument(arguments, i - 1), "--") == 0;
+                placeholder->is_for_echo = echo_reads_backslashes &&
+                                           placeholder->quoting != QUOTING_NONE &&
+                                           strcmp(argument(arguments, 0), "echo") == 0;
+            }
+        }
+        free(arguments.words);
+    }
+}
+
+static bool names_parallel_variable(const struct script *script, struct problem *problem)
+{
+    const bool has_seq = memmem(script->text.data, script->text.len, "$PARALLEL_SEQ", 13);
+    return (has_seq || memmem(script->text.data, script->text.len, "$PARALLEL_JOBSLOT", 17)) &&
+           !problem_set(problem, "weir does not set %s",
+                        has_seq ? "PARALLEL_SEQ; write {#}" : "PARALLEL_JOBSLOT; write {%}");
+}
+
+static bool parse_script(struct builder *b, struct word *word)
+{
+    struct script *script = &b->template->script;
+    if (strcmp(word->text.data, HOLE) == 0)
+        return problem_set(b->problem,
+                           "a value would be the script; to run each line as a command, "
+                           "use --shell with no command");
+    word->is_parsed = true;
+    array_each (struct placeholder, placeholder, &script->placeholders)
+        placeholder->is_live &= !range_holds(word->range, placeholder->at);
+    script_parse(script, word->range.start);
+    return b->spec->shell != SHELL_SH || suits_sh(script, b->problem);
+}
+
+/* A script's first command has to be found, unless the script is ready for it to fail. */
+static const char *first_program(const struct script *script, size_t start)
+{
+    array_each (const struct token, token, &script->tokens)
+        if (token->kind == TOKEN_OPERATOR &&
+            strncmp(script->text.data + token->range.start, "||", 2) == 0)
+            return NULL;
+    array_each (const struct command, command, &script->commands) {
+        const struct word *word = buffer_items(&command->words, struct word);
+        const char *name = word->unquoted.data;
+        if (word->range.start == start && word->kind == WORD_ARGUMENT && !command->is_function &&
+            strcmp(name, word->text.data) == 0 && !strpbrk(name, HOLE "~*?[{") &&
+            !exported_function(name) && !getenv("BASH_ENV") &&
+            !is_one_of(
+                name, ". : alias bg break builtin case cd command compgen coproc declare echo eval "
+                      "exec exit "
+                      "export false for function getopts hash help jobs kill let local mapfile "
+                      "popd printf "
+                      "pushd pwd read readarray readonly return select set shift shopt source test "
+                      "time times trap true type typeset ulimit umask unalias unset wait"))
+            return word->text.data;
+    }
+    return NULL;
+}
+
+static bool read_command(struct builder *b, size_t start)
+{
+    struct command_template *template = b->template;
+    struct script *script = &template->script;
+    script_add_argv(script, start, template->words_end);
+    const struct arguments arguments =
+        command_arguments(buffer_items(&script->commands, struct command));
+    const struct invocation invocation = invocation_of(arguments);
+    const bool checks_words =
+        b->spec->shell == SHELL_NONE && !b->spec->quotes_operators && !b->spec->is_literal;
+    bool is_sound = !checks_words || suits_no_shell(arguments, &invocation, b->problem);
+
+    /* env may be about to change PATH. */
+    const size_t program =
+        invocation.program < arguments.count && strcmp(argument(arguments, 0), "env") != 0 &&
+                is_one_of(argument(arguments, 0), "nice nohup timeout time setsid stdbuf ionice") &&
+                !strchr(argument(arguments, invocation.program - 1), '=')
+            ? invocation.program
+            : 0;
+    const struct word *name = arguments.words[program];
+    template->program = start == 0 &&
+                                !memchr(script->text.data + name->range.start, '{',
+                                        name->range.end - name->range.start) &&
+                                name->holes.len == 0
+                            ? name->text.data
+                            : NULL;
+
+    if (is_sound && invocation.uses[invocation.script].role == ROLE_SCRIPT) {
+        struct word *word = arguments.words[invocation.script];
+        is_sound = parse_script(b, word);
+        if (b->spec->shell != SHELL_NONE && program_error(template->program) == 0)
+            template->program = first_program(script, word->range.start);
+    }
+    note_places(script, invocation.script && is_dash(invocation.name));
+    free(arguments.words);
+    free(invocation.uses);
+    return is_sound;
+}
+
+/* ---- The whole ---- */
+
+/* Leaves the environment 128 KiB, so that runners with different ones make the same jobs. */
+static size_t room_for_arguments(void)
+{
+    enum { MOST = 2 << 20, ENVIRONMENT = 128 << 10, SPARE = 8 << 10 };
+    size_t taken = SPARE;
+    for (char *const *variable = environ; *variable; variable++)
+        taken += strlen(*variable) + 1 + sizeof *variable;
+    const size_t limit = (size_t)sysconf(_SC_ARG_MAX) < MOST ? (size_t)sysconf(_SC_ARG_MAX) : MOST;
+    taken = taken < ENVIRONMENT && limit > 4 * ENVIRONMENT ? ENVIRONMENT : taken;
+    return limit > taken ? limit - taken : 0;
+}
+
+static bool build(struct builder *b, bool appends)
+{
+    struct command_template *template = b->template = must(calloc(1, sizeof *template));
+    struct script *script = &template->script;
+    template->spec = b->spec;
+    template->is_used = must(calloc(b->values + 1, sizeof(bool)));
+    template->room = room_for_arguments();
+    template->lines_are_commands = b->spec->word_count == 0;
+    const size_t start = add_words(b, appends);
+    template->words_end = script->text.len;
+    if (template->lines_are_commands) {
+        memset(template->is_used, true, b->values);
+        return true;
+    }
+    if (!read_command(b, start) || !check_unmatched(b) ||
+        (!b->spec->is_literal && names_parallel_variable(script, b->problem)))
         return false;
-    for (size_t i = 0; i < buffer_count(&template->pieces, struct piece); i++) {
-        struct piece *piece = &buffer_items(&template->pieces, struct piece)[i];
-        if (piece->kind != PIECE_VALUES)
-            continue;
-        if (piece->position == 0 && piece->len > 0) {
-            const char *name = strings_at(&template->columns, column++);
-            for (size_t at = strings_len(names); at > 0; at--)
-                if (same_column(strings_at(names, at - 1), name))
-                    piece->position = (long)at;
-        } else if (piece->may_be_regex && (size_t)labs(piece->position) > values) {
-            piece->kind = PIECE_TEXT;
-        } else if ((size_t)labs(piece->position) > values) {
-            return problem_set(problem, "%.*s is in the command, but each job has %zu value%s",
-                               (int)piece->len, piece->text, values, values == 1 ? "" : "s");
+    array_each (struct placeholder, placeholder, &script->placeholders) {
+        if (placeholder->is_live && !check_placeholder(b, placeholder))
+            return false;
+        if (placeholder->is_live)
+            bind(b, placeholder);
+    }
+    hazards_find(script, &template->guards);
+    return !script->refusal || problem_set(b->problem, "a placeholder stands %s", script->refusal);
+}
+
+static bool has_placeholder(const struct command_template *template)
+{
+    array_each (const struct placeholder, placeholder, &template->script.placeholders)
+        if (placeholder->is_live)
+            return true;
+    return template->lines_are_commands;
+}
+
+/* Whether the {} that we put at the end of the script is an argument, and not a command. */
+static bool ends_in_argument(const struct command_template *template)
+{
+    array_each (const struct command, command, &template->script.commands) {
+        bool has_name = false;
+        array_each (const struct word, word, &command->words) {
+            if (word->range.start == template->words_end - sizeof "{}")
+                return word->holes.len > 0 && (has_name || word->kind != WORD_ARGUMENT);
+            has_name |= word->kind == WORD_ARGUMENT;
         }
     }
-    return template->lines_are_commands || !template->spec.appends || has_placeholder(template) ||
-           append_values(template, problem);
+    return false;
+}
+
+struct command_template *template_new(const struct template_spec *spec, const struct strings *names,
+                                      size_t rows_per_job, struct problem *problem)
+{
+    struct builder b = {NULL, spec, names, names ? strings_len(names) * rows_per_job : 0, problem};
+    bool is_sound = build(&b, false);
+    if (is_sound && spec->appends && !has_placeholder(b.template) &&
+        (names || spec->shell == SHELL_NONE)) {
+        template_free(b.template);
+        is_sound = build(&b, true);
+        if (spec->shell != SHELL_NONE && !(is_sound && ends_in_argument(b.template)))
+            is_sound =
+                problem_set(problem, "the script has no placeholder, and values cannot safely "
+                                     "follow it; put {} where they belong");
+    }
+    if (!is_sound)
+        template_free(b.template);
+    return is_sound ? b.template : NULL;
 }
 
 void template_free(struct command_template *template)
 {
-    buffer_free(&template->pieces);
-    buffer_free(&template->script);
+    script_free(&template->script);
+    buffer_free(&template->guards);
     strings_free(&template->columns);
+    free(template->is_used);
+    free(template);
+}
+
+const struct strings *template_columns(const struct command_template *template)
+{
+    return &template->columns;
+}
+
+const bool *template_used(const struct command_template *template)
+{
+    return template->is_used;
+}
+
+bool template_uses_slot(const struct command_template *template)
+{
+    array_each (const struct placeholder, placeholder, &template->script.placeholders)
+        if (placeholder->is_live && placeholder->kind == PLACEHOLDER_SLOT)
+            return true;
+    return false;
+}
+
+const char *template_program(const struct command_template *template)
+{
+    return template->program;
+}
+
+bool template_check_line(const char *line, struct problem *problem)
+{
+    struct script script = {0};
+    script_parse(&script, script_add_text(&script, line));
+    const bool suits = suits_sh(&script, problem);
+    script_free(&script);
+    return suits;
 }

@@ -1,0 +1,137 @@
+#include "cli/input/rows.h"
+
+#include "cli/input/lines.h"
+
+#include <ctype.h>
+
+struct column {
+    double sum;
+    bool had_blank;
+};
+
+static bool cell_is_blank(const char *cell)
+{
+    return is_blank(cell, strlen(cell));
+}
+
+/* Only a plain number counts, so that 3rd and inf do not. */
+static bool read_number(const char *cell, double *number)
+{
+    cell += strspn(cell, " ");
+    const char *digits = cell + (*cell == '-' || *cell == '+');
+    if (!isdigit((unsigned char)digits[*digits == '.']))
+        return false;
+    char *end;
+    *number = strtod(cell, &end);
+    return cell_is_blank(end);
+}
+
+/* In lower case, without the spaces and colon around it. */
+static void read_label(const char *cell, char *label, size_t size)
+{
+    snprintf(label, size, "%s", cell + strspn(cell, " \t"));
+    size_t len = strlen(label);
+    while (len > 0 && strchr(" \t:", label[len - 1]))
+        label[--len] = '\0';
+    while (len-- > 0)
+        label[len] = (char)(label[len] == ' ' ? '_' : tolower((unsigned char)label[len]));
+}
+
+static bool is_unit(const char *cell)
+{
+    char label[24];
+    read_label(cell, label, sizeof label);
+    const size_t len = strlen(label);
+    if (len > 2 && strchr("([", *label) && strchr(")]", label[len - 1])) {
+        label[len - 1] = '\0';
+        return is_unit(label + 1);
+    }
+    char *rest = label;
+    for (const char *part; (part = strsep(&rest, "/"));)
+        if (!is_one_of(part,
+                       "- – — 1 % ‰ # ° °c °f k s sec secs seconds ms us µs μs ns min mins minutes "
+                       "h hr hrs hours d days weeks years yr m cm mm km µm μm um nm ft in mi "
+                       "m2 m3 m² m³ g kg mg µg ng lb lbs t l ml µl mol mmol b kb mb gb tb kib "
+                       "mib gib bits bytes bp hz khz mhz ghz v mv a ma w kw kwh j kj n pa "
+                       "kpa mpa hpa bar psi db rpm deg rad ppm px pcs count units unit "
+                       "percent usd eur gbp $ € £ ¥"))
+            return false;
+    return true;
+}
+
+/* A row of units has no number in it. One unit among other words is not enough, unless it is in
+ * brackets: `m` could be a size, and `a` and `b` names. */
+static bool holds_units(const struct strings *cells)
+{
+    size_t units = 0, blanks = 0, others = 0;
+    bool is_plain = false; /* that one of them is a unit */
+    for (size_t i = 0; i < strings_len(cells); i++) {
+        const char *cell = strings_at(cells, i);
+        double number;
+        if (read_number(cell, &number))
+            return false;
+        if (cell_is_blank(cell)) {
+            blanks++;
+        } else if (is_unit(cell)) {
+            units += strchr("([", *cell) ? 2 : 1;
+            is_plain |= strlen(cell) > 1 || !isalpha((unsigned char)*cell);
+        } else {
+            others++;
+        }
+    }
+    return strings_len(cells) > 1 && units > others && (units > 1 || blanks > 0) &&
+           (is_plain || cell_is_blank(strings_at(cells, 0)));
+}
+
+static bool is_close(double a, double b)
+{
+    const double gap = a > b ? a - b : b - a;
+    return b != 0 && gap <= 1e-6 * (b < 0 ? -b : b);
+}
+
+/* Sum and Mean are also ordinary values, and some totals have no label, so those need more signs.
+ */
+static bool holds_totals(const struct row_history *history, const struct strings *cells)
+{
+    const struct column *columns = buffer_items(&history->columns, struct column);
+    char label[24] = "";
+    bool adds_up = false, has_new_blank = false;
+    for (size_t i = 0; i < strings_len(cells); i++) {
+        const char *cell = strings_at(cells, i);
+        double number;
+        if (cell_is_blank(cell))
+            has_new_blank |= !columns[i].had_blank;
+        else if (read_number(cell, &number))
+            adds_up |= history->rows > 1 && is_close(number, columns[i].sum);
+        else if (!*label && isalpha((unsigned char)cell[strspn(cell, " ")]) && strlen(cell) < 20)
+            read_label(cell, label, sizeof label);
+    }
+    if (is_one_of(label, "total totals subtotal sub-total grand_total totale totaal gesamt "
+                         "gesamtsumme summe"))
+        return strings_len(cells) > 1;
+    if (is_one_of(label, "sum average avg mean all overall"))
+        return adds_up || has_new_blank;
+    return adds_up && has_new_blank && !*label && cell_is_blank(strings_at(cells, 0));
+}
+
+const char *row_oddity(struct row_history *history, const struct strings *cells)
+{
+    if (strncmp(strings_at(cells, 0), "```", 3) == 0)
+        return "a code fence";
+    if (history->rows == 0 && holds_units(cells))
+        return "a row of units";
+    if (history->rows > 0 && holds_totals(history, cells))
+        return "a row of totals";
+
+    for (size_t i = 0; i < strings_len(cells); i++) {
+        const struct column unseen = {0};
+        if (history->rows == 0)
+            array_push(&history->columns, unseen);
+        struct column *column = &buffer_items(&history->columns, struct column)[i];
+        double number;
+        column->had_blank |= cell_is_blank(strings_at(cells, i));
+        column->sum += read_number(strings_at(cells, i), &number) ? number : 0;
+    }
+    history->rows++;
+    return NULL;
+}

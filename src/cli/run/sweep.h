@@ -1,0 +1,24 @@
+/* What the guardian does when the run has died: find its jobs' processes by their marks, and kill.
+ */
+#ifndef WEIR_CLI_RUN_SWEEP_H
+#define WEIR_CLI_RUN_SWEEP_H
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <weir.h>
+
+#define MARK_VARIABLE "WEIR_MARK"
+#define MARK_FORMAT "%" PRIx64 ":" /* the run; the job's number follows */
+
+/* In memory that the run shares with its guardian. */
+struct roll {
+    uint64_t run; /* its mark */
+    atomic_bool is_dismissed;
+    _Atomic weir_ns last_end; /* of a job, since boot */
+    size_t slots;
+    _Atomic uint64_t jobs[]; /* the number of the job in each slot, or 0 */
+};
+
+void sweep(const struct roll *roll);
+
+#endif
