@@ -58,9 +58,9 @@ if HAVE_SQLITE
 src_libledger_la_SOURCES += src/ledger/sqlite.c src/ledger/lockfile.c src/ledger/lockfile.h
 endif
 if HAVE_LIBPQ
-src_libledger_la_SOURCES += src/ledger/postgres.c
+src_libledger_la_SOURCES += src/ledger/postgres.c src/ledger/libpq.c src/ledger/libpq.h
 endif
-src_libledger_la_LIBADD = $(SQLITE_LIBS) $(LIBPQ_LIBS)
+src_libledger_la_LIBADD = $(SQLITE_LIBS) $(DL_LIBS)
 
 libweir_ledger_la_SOURCES =
 libweir_ledger_la_LIBADD = src/libledger.la libweir.la
@@ -225,8 +225,7 @@ tests_check_ledger_LDADD = src/libledger.la $(TEST_LIBS)
 INJECT = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=aligned_alloc \
 	-Wl,--wrap=madvise,--wrap=pthread_create,--wrap=posix_spawn,--wrap=pipe2,--wrap=eventfd \
 	-Wl,--wrap=epoll_create1,--wrap=epoll_ctl,--wrap=write,--wrap=pwrite64 \
-	-Wl,--wrap=sqlite3_prepare_v2,--wrap=sqlite3_step \
-	-Wl,--wrap=PQexec,--wrap=PQsendQueryPrepared,--wrap=PQpipelineSync,--wrap=PQgetResult
+	-Wl,--wrap=sqlite3_prepare_v2,--wrap=sqlite3_step,--wrap=dlsym
 tests_check_faults_SOURCES = tests/faults.c tests/inject.c tests/inject.h
 tests_check_faults_LDADD = src/libledger.la $(TEST_LIBS)
 tests_check_faults_LDFLAGS = $(INJECT)

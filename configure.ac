@@ -53,7 +53,10 @@ AM_CONDITIONAL([HAVE_OPENMP], [test -n "$OPENMP_CFLAGS"])
 AM_CONDITIONAL([BUILD_COMMAND], [test "$with_jansson$with_csv" = yesyes])
 
 AS_IF([test "$with_sqlite" = yes], [LEDGER_PACKAGES=sqlite3])
-AS_IF([test "$with_libpq" = yes], [LEDGER_PACKAGES="$LEDGER_PACKAGES libpq"])
+AS_IF([test "$with_libpq" = yes], [
+  AC_DEFINE_UNQUOTED([LIBPQ_DIRECTORY], ["$($PKG_CONFIG --variable=libdir libpq)"])
+  AC_CHECK_FUNC([dlopen], [], [DL_LIBS=-ldl])])
+AC_SUBST([DL_LIBS])
 AC_SUBST([LEDGER_PACKAGES])
 
 AC_CONFIG_FILES([Makefile weir.pc:src/weir.pc.in weir-ledger.pc:src/ledger/weir-ledger.pc.in])

@@ -98,11 +98,26 @@ WRAP(int, sqlite3_prepare_v2, (sqlite3 *d, const char *s, int n, sqlite3_stmt **
 WRAP(int, sqlite3_step, (sqlite3_stmt *s), (s), ENOSPC, SQLITE_FULL)
 #endif
 #if WITH_LIBPQ
-WRAP(PGresult *, PQexec, (PGconn *c, const char *s), (c, s), EIO, NULL)
-WRAP(int, PQsendQueryPrepared, (PGconn *c, const char *s, int n, const char *const *v,
-                                const int *l, const int *f, int r), (c, s, n, v, l, f, r), EIO, 0)
-WRAP(int, PQpipelineSync, (PGconn *c), (c), EIO, 0)
-WRAP(PGresult *, PQgetResult, (PGconn *c), (c), EIO, NULL)
+/* The ledger finds these with dlsym, so that is where we step in. */
+#define WRAP_FOUND(type, name, parameters, arguments, failure) \
+    static type (*real_##name) parameters; \
+    static type wrap_##name parameters { return fails(#name, EIO) ? (failure) : real_##name arguments; }
+WRAP_FOUND(PGresult *, PQexec, (PGconn *c, const char *s), (c, s), NULL)
+WRAP_FOUND(int, PQsendQueryPrepared, (PGconn *c, const char *s, int n, const char *const *v,
+                                      const int *l, const int *f, int r), (c, s, n, v, l, f, r), 0)
+WRAP_FOUND(int, PQpipelineSync, (PGconn *c), (c), 0)
+WRAP_FOUND(PGresult *, PQgetResult, (PGconn *c), (c), NULL)
+
+void *__real_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name)
+{
+    void *found = __real_dlsym(library, name);
+#define STEP_IN(function) \
+    if (strcmp(name, #function) == 0) { real_##function = found; return wrap_##function; }
+    STEP_IN(PQexec) STEP_IN(PQsendQueryPrepared) STEP_IN(PQpipelineSync) STEP_IN(PQgetResult)
+    return found;
+}
 #endif
 /* clang-format on */
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*,bugprone-macro-parentheses) */

@@ -140,8 +140,9 @@ START_TEST(a_stopped_terminal_holds_up_no_signal)
 START_TEST(a_stopped_terminal_times_no_job_out)
 {
     type("weir run -u --timeout 2 --shell 'echo $$ >{}; until [ -e go ]; do echo; done' ::: a; "
-         "echo status $?\n\23");
+         "echo status $?\n");
     const long pid = await_pid("a");
+    type("\23");
     eventually(process_state(pid) == 'T');
     usleep(2100000); /* the test is that time passes */
     write_file("go", "", 0600);

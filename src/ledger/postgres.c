@@ -1,11 +1,11 @@
 /* A ledger in PostgreSQL. A transaction is one pipeline, so the server never waits for us while it
  * holds locks. After any error the connection is dropped, and the next transaction makes another.
  */
+#include "ledger/libpq.h"
 #include "ledger/store.h"
 
 #include <endian.h>
 #include <inttypes.h>
-#include <libpq-fe.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -51,9 +51,9 @@ static void fail(struct postgres_store *s, const PGresult *result)
 {
     /* Lost connections, rollbacks, too many clients, a locked row, shutdowns and timeouts. */
     static const char *const passing[] = {"08", "25P03", "40", "53300", "55P03", "57"};
-    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-    const char *text =
-        state ? PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) : PQerrorMessage(s->conn);
+    const char *state = libpq.PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *text = state ? libpq.PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY)
+                             : libpq.PQerrorMessage(s->conn);
     int error = !state ? STORE_TRY_AGAIN : strcmp(state, "53100") == 0 ? -ENOSPC : -EIO;
     for (size_t i = 0; state && i < sizeof passing / sizeof *passing; i++)
         if (strncmp(state, passing[i], strlen(passing[i])) == 0)
@@ -66,11 +66,12 @@ static bool execute(struct postgres_store *s, const char *sql)
 {
     if (s->store.error)
         return false;
-    PGresult *result = PQexec(s->conn, sql);
-    if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK)
+    PGresult *result = libpq.PQexec(s->conn, sql);
+    if (libpq.PQresultStatus(result) != PGRES_COMMAND_OK &&
+        libpq.PQresultStatus(result) != PGRES_TUPLES_OK)
         fail(s, result);
-    const bool found = PQntuples(result) > 0;
-    PQclear(result);
+    const bool found = libpq.PQntuples(result) > 0;
+    libpq.PQclear(result);
     return found;
 }
 
@@ -81,7 +82,8 @@ static void ignore_notice(void *unused, const char *notice)
 
 static void disconnect(struct postgres_store *s)
 {
-    PQfinish(s->conn);
+    if (s->conn)
+        libpq.PQfinish(s->conn);
     s->conn = NULL;
     memset(s->prepared, 0, sizeof s->prepared);
 }
@@ -93,10 +95,10 @@ static void connect_to_server(struct postgres_store *s)
         "connect_timeout",  "tcp_user_timeout",          "keepalives_idle", "keepalives_interval",
         "keepalives_count", "fallback_application_name", "dbname",          NULL};
     const char *const values[] = {"10", "10000", "4", "2", "3", "weir", s->setup->where, NULL};
-    s->conn = PQconnectdbParams(names, values, 1);
-    if (PQstatus(s->conn) != CONNECTION_OK)
+    s->conn = libpq.PQconnectdbParams(names, values, 1);
+    if (libpq.PQstatus(s->conn) != CONNECTION_OK)
         fail(s, NULL);
-    PQsetNoticeProcessor(s->conn, ignore_notice, NULL);
+    libpq.PQsetNoticeProcessor(s->conn, ignore_notice, NULL);
     execute(s, settings);
 
     /* Our last connection may still be committing. Each holds a lock on the runner's id, so once we
@@ -121,8 +123,8 @@ static bool is_sound_url(const char *url)
     const bool at_is_in_query = query && equals && query < equals && equals < at;
     if (at && !at_is_in_query && authority + strcspn(authority, "@/") != at)
         return false;
-    PQconninfoOption *options = PQconninfoParse(url, NULL);
-    PQconninfoFree(options);
+    PQconninfoOption *options = libpq.PQconninfoParse(url, NULL);
+    libpq.PQconninfoFree(options);
     return options != NULL;
 }
 
@@ -154,6 +156,11 @@ static void open_postgres(struct store *store, const struct store_setup *setup)
 {
     struct postgres_store *s = self(store);
     s->setup = setup;
+    if (libpq_load()) {
+        store_fail(store, -ENOTSUP, "a PostgreSQL ledger needs libpq 14 or later: %s",
+                   libpq_load());
+        return;
+    }
     if (!is_sound_url(setup->where)) {
         store_fail(store, -EINVAL,
                    "the PostgreSQL URL is malformed; in a password, write @ as %%40, / as %%2F and "
@@ -177,7 +184,7 @@ static void note_sent(struct postgres_store *s, int sent, int statement)
 static void send_plain(struct postgres_store *s, const char *sql)
 {
     if (!s->store.error)
-        note_sent(s, PQsendQueryParams(s->conn, sql, 0, NULL, NULL, NULL, NULL, 0),
+        note_sent(s, libpq.PQsendQueryParams(s->conn, sql, 0, NULL, NULL, NULL, NULL, 0),
                   NOT_A_STATEMENT);
 }
 
@@ -187,7 +194,7 @@ static void begin(struct store *store, enum access access)
     if (!s->conn)
         connect_to_server(s);
     buffer_clear(&s->sent);
-    if (!store->error && !PQenterPipelineMode(s->conn))
+    if (!store->error && !libpq.PQenterPipelineMode(s->conn))
         fail(s, NULL);
     send_plain(s, "BEGIN");
     if (access == ACCESS_LOAD)
@@ -214,39 +221,40 @@ static void run(struct store *store, enum statement statement, const struct valu
     if (!s->prepared[statement]) {
         char *sql = sql_translate(sql_statements[statement], &dialect);
         if (sql)
-            note_sent(s, PQsendPrepare(s->conn, name, sql, count, types), NOT_A_STATEMENT);
+            note_sent(s, libpq.PQsendPrepare(s->conn, name, sql, count, types), NOT_A_STATEMENT);
         else
             store_fail(store, -ENOMEM, "out of memory");
         free(sql);
         s->prepared[statement] = true;
     }
     if (!store->error)
-        note_sent(s, PQsendQueryPrepared(s->conn, name, count, data, lengths, formats, BINARY),
+        note_sent(s,
+                  libpq.PQsendQueryPrepared(s->conn, name, count, data, lengths, formats, BINARY),
                   (int)statement);
 }
 
 static PGresult *next_result(struct postgres_store *s)
 {
-    while (!s->store.error && PQisBusy(s->conn)) {
-        if (poll(&(struct pollfd){PQsocket(s->conn), POLLIN, 0}, 1, SILENCE_MS) == 0)
+    while (!s->store.error && libpq.PQisBusy(s->conn)) {
+        if (poll(&(struct pollfd){libpq.PQsocket(s->conn), POLLIN, 0}, 1, SILENCE_MS) == 0)
             store_fail(&s->store, STORE_TRY_AGAIN, "PostgreSQL: the server does not answer");
-        else if (!PQconsumeInput(s->conn))
+        else if (!libpq.PQconsumeInput(s->conn))
             fail(s, NULL);
     }
-    return s->store.error ? NULL : PQgetResult(s->conn);
+    return s->store.error ? NULL : libpq.PQgetResult(s->conn);
 }
 
 static void keep_rows(struct rows *rows, enum statement statement, const PGresult *result)
 {
-    for (int row = 0; row < PQntuples(result); row++) {
-        rows_begin(rows, statement, PQnfields(result));
-        for (int i = 0; i < PQnfields(result); i++) {
+    for (int row = 0; row < libpq.PQntuples(result); row++) {
+        rows_begin(rows, statement, libpq.PQnfields(result));
+        for (int i = 0; i < libpq.PQnfields(result); i++) {
             uint64_t number = 0;
-            const size_t len = (size_t)PQgetlength(result, row, i);
-            if (PQftype(result, i) != OID_INT8) {
-                rows_add_bytes(rows, PQgetvalue(result, row, i), len);
+            const size_t len = (size_t)libpq.PQgetlength(result, row, i);
+            if (libpq.PQftype(result, i) != OID_INT8) {
+                rows_add_bytes(rows, libpq.PQgetvalue(result, row, i), len);
             } else {
-                memcpy(&number, PQgetvalue(result, row, i), len == sizeof number ? len : 0);
+                memcpy(&number, libpq.PQgetvalue(result, row, i), len == sizeof number ? len : 0);
                 rows_add_number(rows, (int64_t)be64toh(number));
             }
         }
@@ -257,20 +265,21 @@ static void end(struct store *store)
 {
     struct postgres_store *s = self(store);
     send_plain(s, "COMMIT");
-    if (!store->error && !PQpipelineSync(s->conn))
+    if (!store->error && !libpq.PQpipelineSync(s->conn))
         fail(s, NULL);
     for (size_t i = 0; !store->error && i < s->sent.len; i++) {
         PGresult *result = next_result(s);
-        if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK)
+        if (libpq.PQresultStatus(result) != PGRES_COMMAND_OK &&
+            libpq.PQresultStatus(result) != PGRES_TUPLES_OK)
             fail(s, result);
         else if (s->sent.data[i] != NOT_A_STATEMENT)
             keep_rows(store->rows, (enum statement)s->sent.data[i], result);
-        else if (i + 1 == s->sent.len && strcmp(PQcmdStatus(result), "COMMIT") != 0)
+        else if (i + 1 == s->sent.len && strcmp(libpq.PQcmdStatus(result), "COMMIT") != 0)
             store_fail(store, STORE_TRY_AGAIN, "PostgreSQL: the transaction was rolled back");
-        PQclear(result);
-        PQclear(next_result(s)); /* the NULL that ends each statement */
+        libpq.PQclear(result);
+        libpq.PQclear(next_result(s)); /* the NULL that ends each statement */
     }
-    PQclear(next_result(s)); /* the end of the pipeline */
+    libpq.PQclear(next_result(s)); /* the end of the pipeline */
     if (store->error)
         disconnect(s);
 }

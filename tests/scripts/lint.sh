@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../.."
 mapfile -t c_files < <(find src tests bench docs -name '*.c' | sort)
 mapfile -t other_files < <(find include src tests bench -name '*.h' -o -name '*.cpp' | sort)
 mapfile -t scripts < <(find . -name build -prune -o -name build-aux -prune -o -name '*.sh' -print)
-read -ra flags <<<"-std=c11 -D_GNU_SOURCE=1 -DWITH_SQLITE=1 -DWITH_LIBPQ=1 -DPACKAGE_VERSION=\"0\" \
+read -ra flags <<<"-std=c11 -D_GNU_SOURCE=1 -DWITH_SQLITE=1 -DWITH_LIBPQ=1 -DLIBPQ_DIRECTORY=\"\" -DPACKAGE_VERSION=\"0\" \
     -Iinclude -Isrc -Ibench $(pkg-config --cflags libpq glib-2.0 | sed 's/-I/-isystem /g')"
 
 clang-format --dry-run --Werror "${c_files[@]}" "${other_files[@]}"

@@ -83,9 +83,12 @@ void text_duration(struct buffer *text, double seconds)
 
 void strings_push(struct strings *strings, const char *data, size_t len)
 {
-    text_add(&strings->starts, (const char *)&strings->text.len, sizeof(size_t));
-    text_add(&strings->text, data, len);
-    text_add(&strings->text, "", 1);
+    memcpy(must(buffer_extend(&strings->starts, sizeof(size_t))), &strings->text.len,
+           sizeof(size_t));
+    char *copy = must(buffer_extend(&strings->text, len + 1));
+    if (len > 0)
+        memcpy(copy, data, len);
+    copy[len] = '\0';
 }
 
 bool strings_have(const struct strings *strings, const char *string)
@@ -107,8 +110,11 @@ void strings_join(const struct strings *strings, struct buffer *text)
 
 void strings_append_all(struct strings *strings, const struct strings *more)
 {
-    for (size_t i = 0; i < strings_len(more); i++)
-        strings_push(strings, strings_at(more, i), strlen(strings_at(more, i)));
+    array_each (const size_t, start, &more->starts) {
+        const size_t moved = strings->text.len + *start;
+        memcpy(must(buffer_extend(&strings->starts, sizeof moved)), &moved, sizeof moved);
+    }
+    text_add(&strings->text, more->text.data, more->text.len);
 }
 
 void strings_truncate(struct strings *strings, size_t count)

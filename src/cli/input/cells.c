@@ -38,7 +38,9 @@ void cells_push_trimmed(struct strings *cells, const char *data, size_t len)
 static const char *parse(struct csv_parser *parser, const char **cell, struct strings *cells)
 {
     for (const char *at = *cell; *at;) {
-        const char *end = strchrnul(at, csv_get_delim(parser));
+        const char *end = at;
+        while (*end && *end != (char)parser->delim_char)
+            end++;
         const size_t len = (size_t)(end - at) + (*end != '\0'), before = strings_len(cells);
         const size_t taken = csv_parse(parser, at, len, on_cell, NULL, cells);
         if (taken < len && csv_error(parser) != CSV_EPARSE)

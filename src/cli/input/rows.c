@@ -1,7 +1,5 @@
 #include "cli/input/rows.h"
 
-#include "cli/input/lines.h"
-
 #include <ctype.h>
 
 struct column {
@@ -11,26 +9,36 @@ struct column {
 
 static bool cell_is_blank(const char *cell)
 {
-    return is_blank(cell, strlen(cell));
+    while (*cell == ' ' || *cell == '\t')
+        cell++;
+    return *cell == '\0';
 }
 
-/* Only a plain number counts, so that 3rd and inf do not. */
+/* Only a plain decimal counts, so that 3rd and inf do not. strtod would take a third of the time
+ * that reading a table does, to be more exact than a total needs. */
 static bool read_number(const char *cell, double *number)
 {
-    cell += strspn(cell, " ");
-    const char *digits = cell + (*cell == '-' || *cell == '+');
-    if (!isdigit((unsigned char)digits[*digits == '.']))
-        return false;
-    char *end;
-    *number = strtod(cell, &end);
-    return cell_is_blank(end);
+    while (*cell == ' ')
+        cell++;
+    double value = 0, scale = *cell == '-' ? -1 : 1;
+    const char *digits = cell + (*cell == '-' || *cell == '+'), *at = digits;
+    for (bool is_fraction = false; (*at >= '0' && *at <= '9') || (*at == '.' && !is_fraction);
+         at++) {
+        scale *= is_fraction ? 0.1 : 1;
+        value = *at == '.' ? value : value * 10 + (*at - '0');
+        is_fraction |= *at == '.';
+    }
+    char *end = (char *)at;
+    *number = at > digits && (*at == 'e' || *at == 'E') ? strtod(cell, &end) : value * scale;
+    return at > digits && cell_is_blank(end);
 }
 
 /* In lower case, without the spaces and colon around it. */
 static void read_label(const char *cell, char *label, size_t size)
 {
-    snprintf(label, size, "%s", cell + strspn(cell, " \t"));
-    size_t len = strlen(label);
+    cell += strspn(cell, " \t");
+    size_t len = strnlen(cell, size - 1);
+    *(char *)mempcpy(label, cell, len) = '\0';
     while (len > 0 && strchr(" \t:", label[len - 1]))
         label[--len] = '\0';
     while (len-- > 0)
@@ -91,21 +99,27 @@ static bool is_close(double a, double b)
 
 /* Sum and Mean are also ordinary values, and some totals have no label, so those need more signs.
  */
-static bool holds_totals(const struct row_history *history, const struct strings *cells)
+static bool holds_totals(struct row_history *history, const struct strings *cells)
 {
-    const struct column *columns = buffer_items(&history->columns, struct column);
+    struct column *columns = buffer_items(&history->columns, struct column);
     char label[24] = "";
     bool adds_up = false, has_new_blank = false;
     for (size_t i = 0; i < strings_len(cells); i++) {
         const char *cell = strings_at(cells, i);
         double number;
-        if (cell_is_blank(cell))
+        if (cell_is_blank(cell)) {
             has_new_blank |= !columns[i].had_blank;
-        else if (read_number(cell, &number))
+            columns[i].had_blank = true;
+        } else if (read_number(cell, &number)) {
             adds_up |= history->rows > 1 && is_close(number, columns[i].sum);
-        else if (!*label && isalpha((unsigned char)cell[strspn(cell, " ")]) && strlen(cell) < 20)
+            columns[i].sum += number;
+        } else if (!*label && isalpha((unsigned char)cell[strspn(cell, " ")]) &&
+                   strlen(cell) < 20) {
             read_label(cell, label, sizeof label);
+        }
     }
+    if (history->rows++ == 0)
+        return false;
     if (is_one_of(label, "total totals subtotal sub-total grand_total totale totaal gesamt "
                          "gesamtsumme summe"))
         return strings_len(cells) > 1;
@@ -120,18 +134,7 @@ const char *row_oddity(struct row_history *history, const struct strings *cells)
         return "a code fence";
     if (history->rows == 0 && holds_units(cells))
         return "a row of units";
-    if (history->rows > 0 && holds_totals(history, cells))
-        return "a row of totals";
-
-    for (size_t i = 0; i < strings_len(cells); i++) {
-        const struct column unseen = {0};
-        if (history->rows == 0)
-            array_push(&history->columns, unseen);
-        struct column *column = &buffer_items(&history->columns, struct column)[i];
-        double number;
-        column->had_blank |= cell_is_blank(strings_at(cells, i));
-        column->sum += read_number(strings_at(cells, i), &number) ? number : 0;
-    }
-    history->rows++;
-    return NULL;
+    for (size_t i = 0; history->rows == 0 && i < strings_len(cells); i++)
+        text_add(&history->columns, (const char *)&(struct column){0}, sizeof(struct column));
+    return holds_totals(history, cells) ? "a row of totals" : NULL;
 }

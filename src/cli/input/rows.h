@@ -10,7 +10,7 @@ struct row_history {
     size_t rows;
 };
 
-/* NULL for a job, which is added to the history. Otherwise what the row is, as "a row of totals".
+/* NULL for a job. Otherwise what the row is, as "a row of totals".
  */
 const char *row_oddity(struct row_history *history, const struct strings *cells);
 

@@ -60,8 +60,9 @@ static enum read_outcome read_next(struct source *source, struct problem *proble
     }
     if (source->spec.kind == SOURCE_TABLE) {
         const enum read_outcome outcome = table_next(&source->table, &source->current, problem);
-        return outcome == READ_ONE && !source->input->all_rows ? check_row(source, problem)
-                                                               : outcome;
+        return outcome == READ_ONE && !source->input->all_rows && !source->is_checked
+                   ? check_row(source, problem)
+                   : outcome;
     }
     const char *line;
     size_t len;
@@ -78,7 +79,9 @@ enum read_outcome source_next(struct source *source, struct problem *problem)
 {
     strings_truncate(&source->current, 0);
     const enum read_outcome outcome = read_next(source, problem);
-    value_check_fn *const check = outcome == READ_ONE ? source->input->check : NULL;
+    source->is_checked |= outcome == READ_END;
+    value_check_fn *const check =
+        outcome == READ_ONE && !source->is_checked ? source->input->check : NULL;
     for (size_t i = 0; check && i < strings_len(&source->current); i++)
         if (!check(strings_at(&source->current, i), problem))
             return source_refuse(source, problem, "%s", problem->text);

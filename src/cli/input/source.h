@@ -17,6 +17,7 @@ struct source {
     struct table table;
     struct row_history history;
     struct strings current;
+    bool is_checked;  /* it has been read to its end, and a file may not change */
     bool has_wrapped; /* with --link: it has ended at least once */
 };
 

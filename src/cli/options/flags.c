@@ -38,7 +38,7 @@ static const struct flag of_xargs[] = {
 
 static const struct flag others[] = {
     {"table", VALUE, FLAG_TABLE, NULL},
-    {"N max-replace-args maxreplaceargs", VALUE, FLAG_MAX_ARGS, NULL},
+    {"N max-replace-args maxreplaceargs", VALUE, FLAG_MAX_REPLACE_ARGS, NULL},
     {"link xapply", NONE, FLAG_LINK, NULL},
     {"all-rows", NONE, FLAG_ALL_ROWS, NULL},
     {"shell", NONE, FLAG_SHELL, NULL},

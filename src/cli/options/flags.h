@@ -13,6 +13,7 @@ enum flag_id {
     FLAG_NULL,
     FLAG_DELIMITER,
     FLAG_MAX_ARGS,
+    FLAG_MAX_REPLACE_ARGS,
     FLAG_LINK,
     FLAG_ALL_ROWS,
     FLAG_REPLACE,

@@ -214,9 +214,11 @@ static void take_flag(struct options *o, enum flag_id flag, char **argv)
         add_source(o, flag == FLAG_TABLE ? SOURCE_TABLE : SOURCE_FILE, false, &argv[optind - 1], 1);
         break;
     case FLAG_MAX_ARGS:
+    case FLAG_MAX_REPLACE_ARGS:
         o->rows_per_job = count("-n", optarg, MOST_PER_JOB);
         o->drops_values = o->rows_per_job == 0;
         o->rows_per_job += o->drops_values;
+        o->command.repeats_words = flag == FLAG_MAX_REPLACE_ARGS && o->rows_per_job > 1;
         break;
     case FLAG_NULL:
     case FLAG_DELIMITER:

@@ -143,6 +143,24 @@ static bool check_unmatched(const struct builder *b)
     return true;
 }
 
+static bool check_whole_words(const struct builder *b)
+{
+    const struct script *script = &b->template->script;
+    array_each (const struct command, command, &script->commands) {
+        array_each (const struct word, word, &command->words) {
+            array_each (const struct range, hole, &word->holes) {
+                const struct placeholder *placeholder = script_placeholder_at(script, hole->start);
+                if (placeholder && placeholder->position == 0 && !word->is_parsed &&
+                    word->text.len > 1)
+                    return problem_set(b->problem,
+                                       "with -N, GNU parallel repeats a word such as x{}y for each "
+                                       "value; write x{1}y x{2}y, or use -n");
+            }
+        }
+    }
+    return true;
+}
+
 /* ---- The script ---- */
 
 static bool is_dash(const char *shell)
@@ -288,6 +306,7 @@ static bool build(struct builder *b, bool appends)
         return true;
     }
     if (!read_command(b, start) || !check_unmatched(b) ||
+        (b->spec->repeats_words && !check_whole_words(b)) ||
         (!b->spec->is_literal && names_parallel_variable(script, b->problem)))
         return false;
     array_each (struct placeholder, placeholder, &script->placeholders) {

@@ -20,6 +20,7 @@ struct template_spec {
     bool has_table;
     bool appends;          /* values follow a command that has no placeholder */
     bool may_be_xargs;     /* the whole command line would suit xargs, which knows only -I */
+    bool repeats_words;    /* -N, with which GNU parallel writes x{}y once for each value */
     bool quotes_operators; /* -q */
     bool is_literal;       /* --literal */
     bool trusts_values;

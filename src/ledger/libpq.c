@@ -1,0 +1,24 @@
+#include "ledger/libpq.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+struct libpq libpq;
+static char failure[256];
+
+static void load(void)
+{
+    void *library = dlopen("libpq.so.5", RTLD_NOW);
+    if (!library) /* where it was when we were built, which the loader may not search */
+        library = dlopen(LIBPQ_DIRECTORY "/libpq.so.5", RTLD_NOW);
+#define LIBPQ_FIND(name) &&(libpq.name = (__typeof__(name) *)dlsym(library, #name))
+    if (!(library LIBPQ_FUNCTIONS(LIBPQ_FIND)))
+        snprintf(failure, sizeof failure, "%s", dlerror());
+}
+
+const char *libpq_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return *failure ? failure : NULL;
+}
