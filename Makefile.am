@@ -49,11 +49,12 @@ noinst_LTLIBRARIES += src/libledger.la
 EXTRA_DIST += src/ledger/weir-ledger.sym
 
 src_libledger_la_SOURCES = \
-	src/ledger/claim.c src/ledger/errand.c src/ledger/keeper.c src/ledger/keeper.h \
-	src/ledger/key.c src/ledger/key.h src/ledger/ledger.c src/ledger/ledger.h src/ledger/load.c \
-	src/ledger/presence.c src/ledger/presence.h src/ledger/read.c src/ledger/roster.c \
-	src/ledger/roster.h src/ledger/runners.c src/ledger/sql.c src/ledger/sql.h \
-	src/ledger/store.c src/ledger/store.h src/ledger/txn.c src/ledger/work.c src/ledger/work.h
+	src/ledger/claim.c src/ledger/commit.c src/ledger/dbthread.c src/ledger/dbthread.h \
+	src/ledger/key.c src/ledger/key.h src/ledger/ledger.c src/ledger/ledger.h \
+	src/ledger/liveness.c src/ledger/liveness.h src/ledger/load.c src/ledger/local_list.c \
+	src/ledger/local_list.h src/ledger/read.c src/ledger/runners.c src/ledger/sql.c \
+	src/ledger/sql.h src/ledger/store.c src/ledger/store.h src/ledger/txn.c src/ledger/work.c \
+	src/ledger/work.h
 if HAVE_SQLITE
 src_libledger_la_SOURCES += src/ledger/sqlite.c src/ledger/lockfile.c src/ledger/lockfile.h
 endif
@@ -235,7 +236,7 @@ tests_faulty_weir_LDFLAGS = $(INJECT)
 
 SCRIPTS_DIR = $(abs_srcdir)/tests/scripts
 EXTRA_DIST += \
-	tests/fuzz/parsers.c tests/fuzz/words tests/helgrind.supp tests/ledger-format-1.sql \
+	tests/fuzz/parsers.c tests/fuzz/words tests/helgrind.supp tests/format-1 \
 	tests/model/check.sh tests/model/ring.pml tests/port/check.h \
 	tests/scripts/command.sh tests/scripts/docs.sh tests/scripts/examples.sh \
 	tests/scripts/faults.sh tests/scripts/fuzz.sh tests/scripts/habits.sh \

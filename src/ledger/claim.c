@@ -12,7 +12,7 @@ int claim_new(struct claim **out, struct work *work, int64_t id, int64_t token)
     if (!claim)
         return -ENOMEM;
     *claim = (struct claim){.work = work, .id = id, .token = token, .claimed_at = clock_now()};
-    const int rc = roster_read(&work->ledger->roster, id, &claim->entry, &claim->content);
+    const int rc = local_list_read(&work->ledger->local_list, id, &claim->entry, &claim->content);
     if (rc < 0) {
         claim_free(claim);
         return rc;
@@ -72,7 +72,8 @@ static bool may_start(struct claim *claim, weir_job *job)
 {
     pthread_mutex_t *lock = &claim->work->ledger->lock;
     pthread_mutex_lock(lock);
-    /* After a freeze, workers wake before the keeper has learnt whether others took our claims. */
+    /* After a freeze, workers wake before the database thread has learnt whether others took our
+     * claims. */
     if (claim->work->ledger->store->driver->is_remote && clock_passed(claim->work->safe_until))
         claim_abandon(claim, false);
     if (claim->stage == CLAIM_WAITING) {
@@ -227,7 +228,7 @@ static void wrap_command(struct claim *claim, weir_command *cmd)
     if (!cmd->on_output && !cmd->capture && !cmd->stderr_fd)
         cmd->stderr_fd = STDERR_FILENO;
     if (!cmd->input && !cmd->stdin_fd)
-        cmd->stdin_fd = WEIR_FD(ledger->presence.children_fd);
+        cmd->stdin_fd = WEIR_FD(ledger->liveness.children_fd);
     cmd->size = sizeof *cmd;
     cmd->on_launch = on_launch;
     cmd->on_output = on_output;

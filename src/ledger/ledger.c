@@ -91,15 +91,15 @@ int weir_ledger_open(weir_ledger **out, const char *where, const weir_ledger_opt
     pthread_mutex_init(&ledger->store_lock, NULL);
     pthread_mutex_init(&ledger->lock, NULL);
     clock_cond_init(&ledger->changed);
-    ledger->roster.entries_fd = ledger->roster.places_fd = -1;
+    ledger->local_list.entries_fd = ledger->local_list.places_fd = -1;
 
-    int rc = presence_open(&ledger->presence);
+    int rc = liveness_open(&ledger->liveness);
     if (rc < 0)
         return ledger_fail(ledger, rc, "cannot use /dev/null and /proc: %s", strerror(-rc));
     if ((rc = read_opts(ledger, where, opts)) < 0)
         return rc;
-    ledger->setup = (struct store_setup){ledger->where, ledger->presence.place,
-                                         ledger->presence.runner, ledger->opts.read_only};
+    ledger->setup = (struct store_setup){ledger->where, ledger->liveness.place,
+                                         ledger->liveness.runner, ledger->opts.read_only};
     if ((rc = store_open(&ledger->store, &ledger->setup)) < 0)
         return ledger_fail(ledger, rc, "%s",
                            ledger->store ? ledger->store->message : "out of memory");
@@ -112,8 +112,8 @@ int weir_ledger_close(weir_ledger *ledger)
         return -EINVAL;
     const int rc = load_flush(ledger, true);
     store_close(ledger->store);
-    presence_close(&ledger->presence);
-    roster_free(&ledger->roster);
+    liveness_close(&ledger->liveness);
+    local_list_free(&ledger->local_list);
     buffer_free(&ledger->batch);
     buffer_free(&ledger->contents);
     buffer_free(&ledger->own.words);

@@ -1,14 +1,14 @@
 /* The ledger handle, and transactions that are tried again when the server goes away.
  *
- * load_lock guards the batch being added and the roster's writing side. store_lock guards the
+ * load_lock guards the batch being added and the local list's writing side. store_lock guards the
  * connection. `lock` guards the rest, including the work under way, and is never held across I/O.
  * Lock order: load_lock, store_lock, lock, then libweir's own. */
 #ifndef WEIR_LEDGER_LEDGER_H
 #define WEIR_LEDGER_LEDGER_H
 
 #include "base/clock.h"
-#include "ledger/presence.h"
-#include "ledger/roster.h"
+#include "ledger/liveness.h"
+#include "ledger/local_list.h"
 #include "ledger/store.h"
 
 #include <pthread.h>
@@ -25,25 +25,25 @@ struct repeats {
 struct weir_ledger {
     weir_ledger_opts opts;
     char *where;
-    struct presence presence;
+    struct liveness liveness;
     struct store_setup setup;
 
     pthread_mutex_t load_lock;
     struct buffer batch, contents;
     uint64_t added;
     struct repeats repeats;
-    struct roster roster;
+    struct local_list local_list;
 
     pthread_mutex_t store_lock;
     struct store *store;
 
     pthread_mutex_t lock;
-    /* For the keeper, and for a transaction that waits to try again: anything below has changed,
-     * or something in the work. Always broadcast. */
+    /* For the database thread, and for a transaction that waits to try again: anything below has
+     * changed, or something in the work. Always broadcast. */
     pthread_cond_t changed;
     struct id_set own;   /* also safe to read under load_lock, which its writer holds */
     weir_ns batch_since; /* 0 while the batch is empty */
-    int64_t lowest_new;  /* of the ids put in `own` since the keeper looked, or 0 */
+    int64_t lowest_new;  /* of the ids put in `own` since the database thread looked, or 0 */
     bool list_ended, stopped, paused, working;
     int error;
     char message[MESSAGE_SIZE];

@@ -8,7 +8,7 @@
 enum { BATCH_JOBS = 16384, BATCH_BYTES = 2 << 20, PROBE_JOBS = 64 };
 
 struct addition {
-    struct roster_entry entry;
+    struct list_entry entry;
     size_t offset; /* in ledger->contents */
     int64_t id;    /* 0 until it is known */
     bool listed;
@@ -116,8 +116,9 @@ static int resolve(weir_ledger *ledger)
     }
 }
 
-/* Puts the batch's new rows on our list, and gives the repeats their own keys. The keeper may claim
- * a row as soon as it is in `own`, so `fresh` collects them until the roster is written. */
+/* Puts the batch's new rows on our list, and gives the repeats their own keys. The database thread
+ * may claim a row as soon as it is in `own`, so `fresh` collects them until the local list is
+ * written. */
 static int enlist(weir_ledger *ledger, struct id_set *fresh)
 {
     struct addition *jobs = additions(ledger);
@@ -137,11 +138,11 @@ static int enlist(weir_ledger *ledger, struct id_set *fresh)
         }
         job->listed = true;
         const int rc =
-            roster_append(&ledger->roster, job->id, &job->entry, content_of(ledger, job));
+            local_list_append(&ledger->local_list, job->id, &job->entry, content_of(ledger, job));
         if (rc < 0 || !id_set_add(fresh, job->id))
             return rc < 0 ? rc : -ENOMEM;
     }
-    return roster_flush(&ledger->roster);
+    return local_list_flush(&ledger->local_list);
 }
 
 static int flush(weir_ledger *ledger)

@@ -9,9 +9,9 @@ static enum vitals judge(const weir_ledger *ledger, const struct rows *rows, con
 {
     const bool lease_is_over = row[EXPIRES].number < row[NOW].number;
     if (row[EXPIRES].number == 0 ||
-        strcmp(rows_text(rows, row[PLACE]), ledger->presence.place) != 0)
+        strcmp(rows_text(rows, row[PLACE]), ledger->liveness.place) != 0)
         return lease_is_over ? VITALS_DEAD : VITALS_ALIVE;
-    const enum vitals vitals = presence_of(&ledger->presence, row[ID].number);
+    const enum vitals vitals = liveness_of(&ledger->liveness, row[ID].number);
     return vitals == VITALS_CHILDREN_REMAIN && lease_is_over ? VITALS_DEAD : vitals;
 }
 

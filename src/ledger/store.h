@@ -58,7 +58,7 @@ enum access {
 
 struct store_setup {
     const char *where;
-    const char *place; /* see presence.h */
+    const char *place; /* see liveness.h */
     int64_t runner;
     bool read_only;
 };

@@ -1,11 +1,11 @@
-/* weir_ledger_work: the caller's side, and the guard. */
+/* weir_ledger_work: the caller's side, and the watchdog. */
 #include "ledger/work.h"
 
 #include "base/opts.h"
 
 #include <signal.h>
 
-static void *guard_main(void *arg)
+static void *watchdog_main(void *arg)
 {
     struct work *work = arg;
     weir_ledger *ledger = work->ledger;
@@ -13,9 +13,9 @@ static void *guard_main(void *arg)
     pthread_mutex_lock(&ledger->lock);
     while (!work->finished) {
         const weir_ns due = clock_now() + tick;
-        ledger_wait(ledger, &work->for_guard, due);
+        ledger_wait(ledger, &work->for_watchdog, due);
         /* If we overslept, the whole process was stopped. Nobody on this machine takes its claims
-         * for that, so the keeper gets a moment to find out whether anyone else has. */
+         * for that, so the database thread gets a moment to find out whether anyone else has. */
         const bool overslept = clock_passed(due + tick);
         if (!overslept && clock_passed(work->safe_until))
             claims_abandon(work, true);
@@ -94,20 +94,20 @@ static int serve(struct work *work, weir_claim_fn *start)
 
 static int run(struct work *work, weir_claim_fn *start)
 {
-    pthread_t keeper, guard;
+    pthread_t dbthread, watchdog;
     clock_cond_init(&work->for_caller);
-    clock_cond_init(&work->for_guard);
-    int rc = start_thread(&keeper, keeper_main, work);
+    clock_cond_init(&work->for_watchdog);
+    int rc = start_thread(&dbthread, dbthread_main, work);
     if (rc == 0) {
-        const bool guarded =
-            work->ledger->store->driver->is_remote && start_thread(&guard, guard_main, work) == 0;
+        const bool guarded = work->ledger->store->driver->is_remote &&
+                             start_thread(&watchdog, watchdog_main, work) == 0;
         rc = serve(work, start);
-        pthread_join(keeper, NULL);
+        pthread_join(dbthread, NULL);
         if (guarded)
-            pthread_join(guard, NULL);
+            pthread_join(watchdog, NULL);
     }
     pthread_cond_destroy(&work->for_caller);
-    pthread_cond_destroy(&work->for_guard);
+    pthread_cond_destroy(&work->for_watchdog);
     return rc;
 }
 

@@ -1,11 +1,11 @@
 /* One call of weir_ledger_work. A claim moves through four lists, under ledger->lock:
  *
- *     keeper claims -> fresh -> caller starts -> live -> job ends -> ended
- *                   -> keeper stores -> stored -> caller reports
+ *     dbthread claims -> fresh -> caller starts -> live -> job ends -> ended
+ *                   -> dbthread stores -> stored -> caller reports
  *
- * The keeper is a thread that talks to the database and runs no user code, so nothing that the
- * user does can delay a lease. It can itself be stuck on the network, so with a remote database a
- * second thread, the guard, stops the jobs before the lease runs out. */
+ * The database thread is a thread that talks to the database and runs no user code, so nothing that
+ * the user does can delay a lease. It can itself be stuck on the network, so with a remote database
+ * a second thread, the watchdog, stops the jobs before the lease runs out. */
 #ifndef WEIR_LEDGER_WORK_H
 #define WEIR_LEDGER_WORK_H
 
@@ -26,7 +26,7 @@ struct claim {
     weir_claim public;
     struct work *work;
     int64_t id, token;
-    struct roster_entry entry;
+    struct list_entry entry;
     struct buffer content;
 
     /* Under ledger->lock. */
@@ -43,7 +43,7 @@ struct claim {
     weir_output_fn *on_output;
     weir_launch_fn *on_launch;
 
-    /* The job's own while it runs, and then the keeper's. */
+    /* The job's own while it runs, and then the database thread's. */
     struct buffer output;
     uint64_t dropped;
     weir_ledger_state outcome; /* pending: it never started */
@@ -64,11 +64,11 @@ struct work {
     size_t ahead;      /* how many more than at_once may be active */
     weir_ns typical;   /* how long recent jobs took */
     weir_ns ended_since;
-    weir_ns safe_until;        /* after this, others may soon take us for dead */
-    bool halted;               /* claim no more */
-    bool finished;             /* the keeper has left */
-    pthread_cond_t for_caller; /* fresh or stored is not empty, or finished */
-    pthread_cond_t for_guard;  /* finished */
+    weir_ns safe_until;          /* after this, others may soon take us for dead */
+    bool halted;                 /* claim no more */
+    bool finished;               /* the database thread has left */
+    pthread_cond_t for_caller;   /* fresh or stored is not empty, or finished */
+    pthread_cond_t for_watchdog; /* finished */
 };
 
 static inline struct claim *claim_of(struct link *link)
@@ -83,7 +83,7 @@ void claim_end(struct claim *claim);                      /* from live to ended 
 void claim_abandon(struct claim *claim, bool if_started); /* one that is fresh or live */
 void claims_abandon(struct work *work, bool if_started);
 
-/* keeper.c */
-void *keeper_main(void *work);
+/* dbthread.h */
+void *dbthread_main(void *work);
 
 #endif

@@ -269,7 +269,7 @@ sqlite_a_list_with_many_gaps_ends() {
 
 sqlite_format_1_still_opens() {
     new_ledger
-    sqlite3 "$ledger" <"$source/tests/ledger-format-1.sql"
+    sqlite3 "$ledger" <"$source/tests/format-1/small.sql"
     gives 1 run --shell 'echo {}; test {} != b' ::: a b a c
     same "$(cat out) $(count '.succeeded, .failed')" 'c 3 1'
 }

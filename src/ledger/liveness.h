@@ -5,13 +5,13 @@
  * are gone too, even one that was being spawned at the moment of death.
  *
  * Two processes see each other's locks if they have the same place: host, boot and /dev/null. */
-#ifndef WEIR_LEDGER_PRESENCE_H
-#define WEIR_LEDGER_PRESENCE_H
+#ifndef WEIR_LEDGER_LIVENESS_H
+#define WEIR_LEDGER_LIVENESS_H
 
 #include <limits.h>
 #include <stdint.h>
 
-struct presence {
+struct liveness {
     int64_t runner; /* random, and below 2 to the 61st */
     char host[HOST_NAME_MAX + 1], place[HOST_NAME_MAX + 96];
     int own_fd, children_fd;
@@ -19,8 +19,8 @@ struct presence {
 
 enum vitals { VITALS_ALIVE, VITALS_CHILDREN_REMAIN, VITALS_DEAD };
 
-int presence_open(struct presence *presence);
-void presence_close(struct presence *presence);
-enum vitals presence_of(const struct presence *presence, int64_t runner); /* of the same place */
+int liveness_open(struct liveness *liveness);
+void liveness_close(struct liveness *liveness);
+enum vitals liveness_of(const struct liveness *liveness, int64_t runner); /* of the same place */
 
 #endif

@@ -1,4 +1,4 @@
-#include "ledger/presence.h"
+#include "ledger/liveness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,9 +20,9 @@ static int hold(int *fd, int64_t runner, bool children)
     return *fd >= 0 && fcntl(*fd, F_OFD_SETLK, &byte) == 0 ? 0 : -errno;
 }
 
-int presence_open(struct presence *presence)
+int liveness_open(struct liveness *liveness)
 {
-    presence->own_fd = presence->children_fd = -1;
+    liveness->own_fd = liveness->children_fd = -1;
     uint64_t random;
     char boot[40] = "";
     struct stat null;
@@ -33,32 +33,32 @@ int presence_open(struct presence *presence)
     if (rc < 0)
         return rc;
     if (getrandom(&random, sizeof random, 0) < 0 || stat("/dev/null", &null) != 0 ||
-        gethostname(presence->host, sizeof presence->host) != 0)
+        gethostname(liveness->host, sizeof liveness->host) != 0)
         return -errno;
-    presence->runner = (int64_t)(random >> 3 | 1);
-    snprintf(presence->place, sizeof presence->place, "%s %s %jx:%jx", presence->host, boot,
+    liveness->runner = (int64_t)(random >> 3 | 1);
+    snprintf(liveness->place, sizeof liveness->place, "%s %s %jx:%jx", liveness->host, boot,
              (uintmax_t)null.st_dev, (uintmax_t)null.st_ino);
-    const int held = hold(&presence->own_fd, presence->runner, false);
-    return held < 0 ? held : hold(&presence->children_fd, presence->runner, true);
+    const int held = hold(&liveness->own_fd, liveness->runner, false);
+    return held < 0 ? held : hold(&liveness->children_fd, liveness->runner, true);
 }
 
-void presence_close(struct presence *presence)
+void liveness_close(struct liveness *liveness)
 {
-    if (presence->own_fd >= 0)
-        close(presence->own_fd);
-    if (presence->children_fd >= 0)
-        close(presence->children_fd);
+    if (liveness->own_fd >= 0)
+        close(liveness->own_fd);
+    if (liveness->children_fd >= 0)
+        close(liveness->children_fd);
 }
 
-static bool is_held(const struct presence *presence, int64_t runner, bool children)
+static bool is_held(const struct liveness *liveness, int64_t runner, bool children)
 {
     struct flock byte = byte_of(runner, children, F_WRLCK);
-    return fcntl(presence->own_fd, F_OFD_GETLK, &byte) != 0 || byte.l_type != F_UNLCK;
+    return fcntl(liveness->own_fd, F_OFD_GETLK, &byte) != 0 || byte.l_type != F_UNLCK;
 }
 
-enum vitals presence_of(const struct presence *presence, int64_t runner)
+enum vitals liveness_of(const struct liveness *liveness, int64_t runner)
 {
-    if (runner == presence->runner || is_held(presence, runner, false))
+    if (runner == liveness->runner || is_held(liveness, runner, false))
         return VITALS_ALIVE;
-    return is_held(presence, runner, true) ? VITALS_CHILDREN_REMAIN : VITALS_DEAD;
+    return is_held(liveness, runner, true) ? VITALS_CHILDREN_REMAIN : VITALS_DEAD;
 }

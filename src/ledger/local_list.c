@@ -1,4 +1,4 @@
-#include "ledger/roster.h"
+#include "ledger/local_list.h"
 
 #include "base/temp.h"
 
@@ -60,54 +60,55 @@ static int write_out(int *fd, struct buffer *buffer, uint64_t offset)
     return rc;
 }
 
-static int write_places(struct roster *roster)
+static int write_places(struct local_list *local_list)
 {
-    return write_out(&roster->places_fd, &roster->places, (uint64_t)roster->first_place * 8);
+    return write_out(&local_list->places_fd, &local_list->places,
+                     (uint64_t)local_list->first_place * 8);
 }
 
-int roster_append(struct roster *roster, int64_t id, const struct roster_entry *entry,
-                  const char *content)
+int local_list_append(struct local_list *local_list, int64_t id, const struct list_entry *entry,
+                      const char *content)
 {
     const bool follows =
-        id == roster->first_place + (int64_t)buffer_count(&roster->places, uint64_t);
-    const int rc = follows ? 0 : write_places(roster);
+        id == local_list->first_place + (int64_t)buffer_count(&local_list->places, uint64_t);
+    const int rc = follows ? 0 : write_places(local_list);
     if (!follows)
-        roster->first_place = id;
-    buffer_add(&roster->places, &roster->size, sizeof roster->size);
-    buffer_add(&roster->entries, entry, sizeof *entry);
-    buffer_add(&roster->entries, content, entry->len);
-    roster->size += sizeof *entry + entry->len;
+        local_list->first_place = id;
+    buffer_add(&local_list->places, &local_list->size, sizeof local_list->size);
+    buffer_add(&local_list->entries, entry, sizeof *entry);
+    buffer_add(&local_list->entries, content, entry->len);
+    local_list->size += sizeof *entry + entry->len;
     return rc;
 }
 
-int roster_flush(struct roster *roster)
+int local_list_flush(struct local_list *local_list)
 {
-    const int rc = write_places(roster);
+    const int rc = write_places(local_list);
     return rc < 0 ? rc
-                  : write_out(&roster->entries_fd, &roster->entries,
-                              roster->size - roster->entries.len);
+                  : write_out(&local_list->entries_fd, &local_list->entries,
+                              local_list->size - local_list->entries.len);
 }
 
-int roster_read(const struct roster *roster, int64_t id, struct roster_entry *entry,
-                struct buffer *content)
+int local_list_read(const struct local_list *local_list, int64_t id, struct list_entry *entry,
+                    struct buffer *content)
 {
     uint64_t offset;
-    int rc = temp_read(roster->places_fd, (char *)&offset, sizeof offset, (uint64_t)id * 8);
+    int rc = temp_read(local_list->places_fd, (char *)&offset, sizeof offset, (uint64_t)id * 8);
     if (rc == 0)
-        rc = temp_read(roster->entries_fd, (char *)entry, sizeof *entry, offset);
+        rc = temp_read(local_list->entries_fd, (char *)entry, sizeof *entry, offset);
     if (rc == 0 && !buffer_extend(content, entry->len))
         rc = -ENOMEM;
-    return rc < 0
-               ? rc
-               : temp_read(roster->entries_fd, content->data, entry->len, offset + sizeof *entry);
+    return rc < 0 ? rc
+                  : temp_read(local_list->entries_fd, content->data, entry->len,
+                              offset + sizeof *entry);
 }
 
-void roster_free(struct roster *roster)
+void local_list_free(struct local_list *local_list)
 {
-    if (roster->entries_fd >= 0)
-        close(roster->entries_fd);
-    if (roster->places_fd >= 0)
-        close(roster->places_fd);
-    buffer_free(&roster->entries);
-    buffer_free(&roster->places);
+    if (local_list->entries_fd >= 0)
+        close(local_list->entries_fd);
+    if (local_list->places_fd >= 0)
+        close(local_list->places_fd);
+    buffer_free(&local_list->entries);
+    buffer_free(&local_list->places);
 }

@@ -1,8 +1,8 @@
-/* What the keeper says to the database. Results, claims and the lease share one commit. */
+/* What the database thread says to the database. Results, claims and the lease share one commit. */
 #include "base/temp.h"
-#include "ledger/keeper.h"
+#include "ledger/dbthread.h"
 
-static void note_lease(struct keeper *k, weir_ns asked_at)
+static void note_lease(struct dbthread *k, weir_ns asked_at)
 {
     const weir_ns lease = k->ledger->opts.lease_ns;
     k->renew_at = asked_at + (lease / 6 < WEIR_SEC(5) ? lease / 6 : WEIR_SEC(5));
@@ -11,9 +11,9 @@ static void note_lease(struct keeper *k, weir_ns asked_at)
     pthread_mutex_unlock(&k->ledger->lock);
 }
 
-void errand_join(struct keeper *k)
+void commit_join(struct dbthread *k)
 {
-    const struct presence *me = &k->ledger->presence;
+    const struct liveness *me = &k->ledger->liveness;
     weir_ns asked_at = 0;
     struct txn txn = TXN(k->ledger, ACCESS_WRITE);
     while (txn_next(&txn)) {
@@ -28,13 +28,13 @@ void errand_join(struct keeper *k)
     note_lease(k, asked_at);
 }
 
-static void send_errand(struct keeper *k, struct txn *txn, const struct errand *errand)
+static void send_commit(struct dbthread *k, struct txn *txn, const struct commit *commit)
 {
-    const int64_t runner = k->ledger->presence.runner;
-    if (errand->renews)
+    const int64_t runner = k->ledger->liveness.runner;
+    if (commit->renews)
         txn_run(txn, SQL_RENEW, NUMBER(runner), NUMBER(k->ledger->opts.lease_ns / 1000));
     int64_t tag = 0;
-    list_each (it, &errand->ended) {
+    list_each (it, &commit->ended) {
         const struct claim *c = claim_of(it);
         if (c->outcome == WEIR_LEDGER_PENDING)
             txn_run(txn, SQL_HAND_BACK, NUMBER(c->id), NUMBER(c->token));
@@ -45,23 +45,23 @@ static void send_errand(struct keeper *k, struct txn *txn, const struct errand *
                     NUMBER(c->dropped));
         tag++;
     }
-    if (errand->limit == 0)
+    if (commit->limit == 0)
         return;
     if (txn->tries > 1) /* the last try may have been committed without our hearing of it */
         txn_run(txn, SQL_UNDO_CLAIM, NUMBER(k->token));
-    const struct source *source = &sources[errand->source];
+    const struct source *source = &sources[commit->source];
     txn_run(txn, SQL_CLAIM, NUMBER(source->state), NUMBER(source->suspect), NUMBER(k->since),
-            NUMBER(errand->range.first), NUMBER(errand->range.last), NUMBER(errand->limit),
+            NUMBER(commit->range.first), NUMBER(commit->range.last), NUMBER(commit->limit),
             NUMBER(runner), NUMBER(k->token));
     txn_run(txn, SQL_NEXT, NUMBER(source->state), NUMBER(source->suspect), NUMBER(k->since),
-            NUMBER(errand->range.first));
+            NUMBER(commit->range.first));
 }
 
-static void mark_stored(const struct rows *rows, const struct errand *errand)
+static void mark_stored(const struct rows *rows, const struct commit *commit)
 {
     const struct cell *row = rows_next(rows, SQL_FINISH, NULL);
     int64_t tag = 0;
-    list_each (it, &errand->ended) {
+    list_each (it, &commit->ended) {
         claim_of(it)->stored = row && row[0].number == tag;
         if (claim_of(it)->stored)
             row = rows_next(rows, SQL_FINISH, row);
@@ -83,32 +83,32 @@ static void insert_in_order(struct list *list, struct claim *claim)
         list_append(list, list_pop(&later));
 }
 
-static void take_claims(struct keeper *k, const struct rows *rows, struct errand *errand)
+static void take_claims(struct dbthread *k, const struct rows *rows, struct commit *commit)
 {
     each_row (row, rows, SQL_CLAIM) {
         struct claim *claim;
         const int rc = claim_new(&claim, k->work, row[0].number, k->token);
         if (rc == 0)
-            insert_in_order(&errand->claimed, claim);
+            insert_in_order(&commit->claimed, claim);
         else
             ledger_fail(k->ledger, rc, "cannot read the list of jobs back from %s: %s",
                         temp_directory(), strerror(-rc));
     }
     const struct cell *next = rows_next(rows, SQL_NEXT, NULL);
-    k->cursors[errand->source] = next ? next[0].number : EXHAUSTED;
-    if (errand->claimed.first) {
+    k->cursors[commit->source] = next ? next[0].number : EXHAUSTED;
+    if (commit->claimed.first) {
         k->checked = false;
-        k->runs_suspect = sources[errand->source].suspect;
-    } else if (next && next[0].number <= errand->range.last) {
+        k->runs_suspect = sources[commit->source].suspect;
+    } else if (next && next[0].number <= commit->range.last) {
         k->claim_at = clock_now() + LOCKED_WAIT;
     }
 }
 
 /* Returns whether there were any. */
-bool errand_note_given_up(struct keeper *k, const struct errand *errand)
+bool commit_note_given_up(struct dbthread *k, const struct commit *commit)
 {
     const uint64_t before = k->given_up.count;
-    list_each (it, &errand->ended) {
+    list_each (it, &commit->ended) {
         const struct claim *c = claim_of(it);
         if (c->outcome == WEIR_LEDGER_CUT_SHORT && !c->abandoned &&
             !id_set_add(&k->given_up, c->id))
@@ -117,22 +117,22 @@ bool errand_note_given_up(struct keeper *k, const struct errand *errand)
     return k->given_up.count > before;
 }
 
-bool errand_run(struct keeper *k, struct errand *errand)
+bool commit_run(struct dbthread *k, struct commit *commit)
 {
     weir_ns asked_at = 0;
     struct txn txn = TXN(k->ledger, ACCESS_WRITE);
     k->token++;
     while (txn_next(&txn)) {
         asked_at = clock_now();
-        errand->renews = asked_at >= k->renew_at;
-        send_errand(k, &txn, errand);
+        commit->renews = asked_at >= k->renew_at;
+        send_commit(k, &txn, commit);
     }
-    const bool alive = txn.error || !errand->renews || rows_next(&txn.rows, SQL_RENEW, NULL);
-    if (errand->renews && alive)
+    const bool alive = txn.error || !commit->renews || rows_next(&txn.rows, SQL_RENEW, NULL);
+    if (commit->renews && alive)
         note_lease(k, asked_at);
-    mark_stored(&txn.rows, errand);
-    if (errand->limit > 0)
-        take_claims(k, &txn.rows, errand);
+    mark_stored(&txn.rows, commit);
+    if (commit->limit > 0)
+        take_claims(k, &txn.rows, commit);
     rows_free(&txn.rows);
     return alive;
 }

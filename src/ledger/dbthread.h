@@ -1,6 +1,6 @@
 /* The thread that keeps the ledger: it stores results, claims more and renews the lease. */
-#ifndef WEIR_LEDGER_KEEPER_H
-#define WEIR_LEDGER_KEEPER_H
+#ifndef WEIR_LEDGER_DBTHREAD_H
+#define WEIR_LEDGER_DBTHREAD_H
 
 #include "ledger/work.h"
 
@@ -19,7 +19,7 @@ static const struct source {
                {WEIR_LEDGER_FAILED, true}};
 enum { SOURCES = sizeof sources / sizeof *sources };
 
-struct keeper {
+struct dbthread {
     struct work *work;
     weir_ledger *ledger;
     int64_t since, token;
@@ -31,7 +31,7 @@ struct keeper {
 };
 
 /* One transaction. */
-struct errand {
+struct commit {
     struct list ended;
     bool renews;
     size_t source, limit; /* limit 0: no claim */
@@ -39,9 +39,9 @@ struct errand {
     struct list claimed;
 };
 
-/* errand.c. None of these holds the lock. */
-void errand_join(struct keeper *k);
-bool errand_note_given_up(struct keeper *k, const struct errand *errand);
-bool errand_run(struct keeper *k, struct errand *errand); /* false: we have been declared dead */
+/* commit.c. None of these holds the lock. */
+void commit_join(struct dbthread *k);
+bool commit_note_given_up(struct dbthread *k, const struct commit *commit);
+bool commit_run(struct dbthread *k, struct commit *commit); /* false: we have been declared dead */
 
 #endif
