@@ -233,7 +233,7 @@ static void wrap_command(struct claim *claim, weir_command *cmd)
     cmd->on_launch = on_launch;
     cmd->on_output = on_output;
     /* Someone else may run the job next, so this run must be over by then. */
-    cmd->death_signal = SIGKILL;
+    cmd->death_signal = cmd->death_signal == SIGSTOP ? SIGSTOP : SIGKILL;
     if (!cmd->interrupt_grace_ns) /* an interrupted runner still renews its lease */
         cmd->interrupt_grace_ns = cmd->grace_ns ? cmd->grace_ns : WEIR_SEC(2);
     const weir_ns longest_grace = ledger->opts.lease_ns / 6;

@@ -67,6 +67,8 @@ test_bad_tables_name_the_cause_and_run_nothing() {
     bad 'a,b\n1,2\n' 'line 1: no column for {c}; the columns are: a, b' {c}
     bad 'a,A\n1,2\n' 'more than one column for {a}'
     bad 'a,b\n1,"2\n3,4\n' 'line 2: a quoted cell is never closed'
+    bad 'x.txt,1\ny.txt,2\n' 'line 1: this looks like data' {1}
+    bad 'a\tb\n1\t"5 in\n2\tx\n3\t6"\n' 'line 2: a quote runs on to line 4'
     bad 'a,b\n1,2\na,b\n' 'line 3: the header comes again'
     bad '\xff\xfea\0,\0b\0\n\0' 'UTF-16'
 }
@@ -108,6 +110,7 @@ test_rows_that_are_no_jobs_are_refused() {
     odd '```\ndir\na\n```\n' 'line 4: this looks like a code fence'
     prints '[][Total]' weir run -k --all-rows --table - printf '[%s]' {a} <<<$'a,b\n,1\nTotal,1'
     prints 'mean|sum|m' weir run -k --table - echo {pool} <<<$'pool,lr,note\nmean,1,\nsum,2,\nm,3,x'
+    prints 1 weir run --table - echo {id} <<<$'#id\tv\n1\t2'
     prints 'm auto' weir run --table - echo <<<$'size,lr\nm,auto'
 }
 

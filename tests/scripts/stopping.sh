@@ -81,10 +81,11 @@ has_spooled() { [ "$(spooled "$1")" -ge "$2" ]; }
 test_waiting_output_takes_bounded_disk() {
     ! instrumented || return 0
     local mode runner
-    for mode in --group -k --line-buffer; do
+    for mode in --group -k --line-buffer --again-on=75,50ms; do
         rm -f pipe
         mkfifo pipe
-        weir run -j2 "$mode" --shell 'yes "$(printf %999s {})" | head -c 10000000' < <(seq 40) >pipe &
+        [[ $mode != --again* ]] || local ask='! mkdir {} 2>/dev/null || exit 75; '
+        weir run -j2 "$mode" --shell "${ask-}"'yes "$(printf %999s {})" | head -c 10000000' < <(seq 40) >pipe &
         runner=$!
         exec 3<pipe
         eventually has_spooled $runner 55
@@ -167,16 +168,19 @@ test_no_process_survives_sigkill_at_a_random_moment() {
 
 test_a_job_that_succeeded_keeps_its_daemons() {
     mkdir jobs
-    (cd jobs && exec weir run -j3 --joblog ../log --shell ::: 'setsid -f sleep 600; touch up; sleep 600' \
+    (cd jobs && exec weir run -j3 --joblog ../log --shell ::: \
+        'setsid -f sleep 600; env -i setsid -f sleep 600; env -i timeout 600 sh -c "touch up; sleep 600" >log 2>&1; :' \
+        'until [ -e up ]; do sleep 0.01; done; env -i setsid -f sh -c "echo \$\$ >piped; exec sleep 600"' \
         'setsid -f sh -c "echo \$\$ >marked; exec sleep 600"' \
         'env -i setsid -f sh -c "echo \$\$ >bare; exec sleep 600" >/dev/null 2>&1') &
     eventually has_lines 3 log
-    eventually test -e jobs/up -a -s jobs/marked -a -s jobs/bare
+    eventually test -s jobs/piped -a -s jobs/marked -a -s jobs/bare
+    sleep 0.1 # older than any job that could be in mid-spawn
     kill -KILL $!
     # shellcheck disable=SC2317 # called by eventually
-    only_daemons() { [ "$(survivors | sort)" = "$(sort jobs/marked jobs/bare)" ]; }
+    only_daemons() { [ "$(survivors | sort)" = "$(sort jobs/marked jobs/bare jobs/piped)" ]; }
     eventually only_daemons
-    kill "$(cat jobs/marked)" "$(cat jobs/bare)"
+    kill "$(cat jobs/marked)" "$(cat jobs/bare)" "$(cat jobs/piped)"
 }
 
 test_as_process_1_it_reaps_orphans() {

@@ -51,6 +51,8 @@ test_forms_that_would_run_a_value_are_refused() {
     refuses 'with no command' weir run sh -c ::: true
     refuses 'put {} where' weir run --shell 'echo;' ::: true
     refuses 'put {} where' weir run --shell eval ::: true
+    refuses 'use $(seq' weir run --bash 'echo {1..{}}' ::: 3
+    refuses 'right after a $' weir run -I@ sh -c 'echo "$@"' sh @ ::: 1
     refuses 'fish' weir run fish -c 'echo {}' ::: 1
     prints 'eval 1' weir run --shell 'echo eval $(sh -c '\''echo "$1"'\'' sh {})' ::: 1
 }
@@ -216,6 +218,20 @@ test_a_value_is_never_code_for_another_interpreter() {
     guarded a "$shell" --shell 'for x in {}; do echo "echo $x"; done | cat | bash'
     guarded a "$shell" --shell 'echo echo {} >job.sh; sbatch job.sh'
     guarded a "$shell" --shell 'v={}; eval "echo $v"'
+    guarded a "$shell" --shell $'v={}; cat <<END | sbatch\necho $v\nEND'
+    guarded a "$shell" --shell 'echo echo {} | ssh host bash -s'
+    guarded a "$shell" --shell '{ echo :; echo echo {}; } | tee job.sh; sh "$PWD/job.sh"'
+    guarded a "$shell" --shell 'echo echo X | sed "s/X/{}/" | sbatch'
+    guarded a "$shell" --shell 'f() { echo "echo $1"; }; f {} | sh'
+    guarded a "$shell" --shell 'S=sh; $S -c "echo {}"'
+    guarded a "$shell" --shell 'echo {} | xargs -I@ sh -c "echo @"'
+    guarded a "$shell" awk -v f={} 'BEGIN { system("echo " f) }'
+    printf '#!/bin/sh\nshift\nexec "$@"\n' >bin/within && chmod +x bin/within
+    guarded a "$shell" within box ssh host echo
+    gives 1 weir run --shell 'printf "{}: done"' ::: 50%d
+    gives 1 weir run awk -v f={} 'BEGIN { print f }' ::: 'C:\new'
+    prints 'b c' weir run awk '$1 == "x" || $(NF) == "|" { print "{}" }' file ::: 'b c'
+    prints '3 evaluating b c' weir run python3 -c 'print(7 // 2, "evaluating {}")' ::: 'b c'
     guarded a "$shell" sh -c 'eval "echo $1"' sh
     guarded a "$shell" --shell 'f() { sh -c "echo $1"; }; f {}'
     gives 1 weir run --halt now,fail=1 -j1 ssh host echo ::: a "$shell" b
@@ -238,6 +254,9 @@ test_a_value_is_never_a_subscript_for_bash() {
     add() { echo $(($1 + 1)); }
     export -f add
     guarded 1 'x[$(touch ran)]' add
+    seq 8 >'r$1.fq'
+    prints '2|y' weir run --bash 'echo $(($(wc -l <{}) / 4)); [[ -s {} && $(wc -l <{}) -gt 1 ]] && echo y' ::: 'r$1.fq'
+    guarded 1 'x[$(touch ran)]' --bash 'echo $(($(echo {})))'
     # Where no value can get to them, such constructs cost nothing.
     prints '3 $(x)' weir run --bash 'n=2; eval "$(echo :)"; printf "%s %s" $((n + 1)) {}' ::: '$(x)'
 }
@@ -249,7 +268,8 @@ test_words_meant_for_a_shell_or_for_us_are_refused() {
     refuses 'put options before' weir run rm ::: v1 -j4
     refuses 'put options before' weir run rm :::: - --timeout=5 <<<v1
     local word
-    for word in '&&' '||' ';' '|' '&' '>' '>>' '2>&1' '>{}.out' '<' '{};' '$HOME/x' '$(basename {})'; do
+    for word in '&&' '||' ';' '|' '&' '>' '>>' '2>&1' '>{}.out' '<' '{};' '$HOME/x' '$(basename {})' \
+        '> {}.out' '| wc' '<keep' '{}>x' 'x;' '{.}_$(date)' '--to=$HOME/{}'; do
         refuses 'add --shell' weir run rm -f {} "$word" touch keep ::: v1
     done
     refuses 'add --shell' weir run gzip -c '<' ::: v1

@@ -184,6 +184,8 @@ static int fold(char c)
 
 bool same_column(const char *a, const char *b)
 {
+    a += *a == '#' ? strspn(a, "# ") : 0;
+    b += *b == '#' ? strspn(b, "# ") : 0;
     while (*a && fold(*a) == fold(*b))
         a++, b++;
     return fold(*a) == fold(*b);

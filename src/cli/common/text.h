@@ -27,7 +27,7 @@ void text_duration(struct buffer *text, double seconds);      /* 1h05m, 42s */
          (it) && (it) < buffer_items(buffer, type) + buffer_count(buffer, type); (it)++)
 
 bool is_one_of(const char *word, const char *list); /* of words, with a space between each two */
-/* Letter case, and the difference between spaces, _ and -, do not count. */
+/* Letter case, a leading #, and the difference between spaces, _ and -, do not count. */
 bool same_column(const char *a, const char *b);
 size_t name_length(const char *text); /* of the variable's name that it begins with */
 size_t spelling_distance(const char *a, const char *b); /* in letters added, lost or swapped */

@@ -124,8 +124,18 @@ static bool holds_totals(struct row_history *history, const struct strings *cell
                          "gesamtsumme summe"))
         return strings_len(cells) > 1;
     if (is_one_of(label, "sum average avg mean all overall"))
-        return adds_up || has_new_blank;
+        return has_new_blank || (adds_up && is_one_of(label, "sum all overall"));
     return adds_up && has_new_blank && !*label && cell_is_blank(strings_at(cells, 0));
+}
+
+bool header_is_data(const struct strings *names)
+{
+    double number;
+    for (size_t i = 0; i < strings_len(names); i++) /* pandas calls its columns 0, 1, 2 */
+        if (read_number(strings_at(names, i), &number) &&
+            (number != (double)i || strcmp(strings_at(names, 0), "0") != 0))
+            return true;
+    return false;
 }
 
 const char *row_oddity(struct row_history *history, const struct strings *cells)

@@ -10,6 +10,7 @@ struct row_history {
     size_t rows;
 };
 
+bool header_is_data(const struct strings *names); /* it has a number in it */
 /* NULL for a job. Otherwise what the row is, as "a row of totals".
  */
 const char *row_oddity(struct row_history *history, const struct strings *cells);

@@ -3,6 +3,18 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+/* Otherwise a table with no header would lose its first job. */
+static bool check_header(const struct source *source, struct problem *problem)
+{
+    if (source->table.header_is_certain || source->input->all_rows ||
+        !header_is_data(&source->table.names))
+        return true;
+    source_refuse(source, problem,
+                  "this looks like data, but --table needs a header; put a line of "
+                  "names above it, or add --all-rows if it is one");
+    return false;
+}
+
 bool source_open(struct source *source, bool replayable, struct problem *problem)
 {
     if (source->spec.kind == SOURCE_WORDS)
@@ -12,7 +24,8 @@ bool source_open(struct source *source, bool replayable, struct problem *problem
     const enum line_style style = is_table ? LINES_TABLE : is_exact ? LINES_EXACT : LINES_TEXT;
     return lines_open(&source->lines, *source->spec.words, style,
                       (char)(is_exact ? source->input->delimiter : '\n'), replayable, problem) &&
-           (!is_table || table_open(&source->table, &source->lines, source->wanted, problem));
+           (!is_table || (table_open(&source->table, &source->lines, source->wanted, problem) &&
+                          check_header(source, problem)));
 }
 
 enum read_outcome source_refuse(const struct source *source, struct problem *problem,

@@ -18,6 +18,19 @@ static enum split split_record(struct table *table, bool knows_dialect)
     return SPLIT_OPEN;
 }
 
+/* Then two stray quotes, as in "5 in and 6", have more likely joined them than made one cell. */
+static bool has_a_row_on_each_line(const struct table *table)
+{
+    const size_t columns = strings_len(&table->names);
+    size_t cells = 1;
+    for (const char *at = table->record.data; columns > 1; at++) {
+        if ((*at == '\n' || !*at) && (cells != columns || !*at))
+            return cells == columns;
+        cells = *at == '\n' ? 1 : cells + (*at == table->dialect.delimiter);
+    }
+    return false;
+}
+
 /* Reads lines until no quoted cell is open, and splits them. */
 static enum read_outcome read_record(struct table *table, bool knows_dialect,
                                      struct problem *problem)
@@ -44,7 +57,7 @@ static enum read_outcome read_record(struct table *table, bool knows_dialect,
         const enum split split = split_record(table, knows_dialect);
         if (split == SPLIT_OPEN)
             continue;
-        if (split == SPLIT_WHOLE)
+        if (split == SPLIT_WHOLE && (first || !knows_dialect || !has_a_row_on_each_line(table)))
             return READ_ONE;
         problem_set(problem,
                     "%s, line %" PRIu64 ": a quote runs on to line %" PRIu64

@@ -68,8 +68,8 @@ static void parse_halt(struct control_options *options, const char *text)
     if ((!options->halt_now && strncmp(form, "soon,fail=", 10) != 0) ||
         !parse_count(strchr(form, '=') + 1, INT32_MAX, &options->halt_after) ||
         options->halt_after == 0)
-        die("--halt takes now,fail=N or soon,fail=N or never, not '%s'; to stop at the first "
-            "success, turn the exit status round, as in --halt now,fail=1 --shell '! COMMAND'",
+        die("--halt takes now,fail=N or soon,fail=N or never, not '%s'; for success=N, "
+            "turn the exit status round, as in --halt now,fail=1 --shell '! COMMAND'",
             text);
 }
 

@@ -8,13 +8,14 @@
 struct joblog {
     const char *path;
     int fd;
-    struct printer *printer; /* NULL for a plain file */
+    bool has_reader, needs_header;
+    struct printer *printer;
 };
 
 /* The file is open for appending, so lines from several threads do not mix. */
 static bool add_line(struct joblog *log, const char *line, size_t len, struct problem *problem)
 {
-    if (log->printer) {
+    if (log->has_reader) {
         printer_send(log->printer, log->fd, line, len);
         return true;
     }
@@ -24,10 +25,8 @@ static bool add_line(struct joblog *log, const char *line, size_t len, struct pr
     return true;
 }
 
-struct joblog *joblog_open(const char *path, struct printer *printer)
+struct joblog *joblog_open(const char *path)
 {
-    static const char header[] =
-        "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n";
     const bool appends = *path == '+';
     struct joblog *log = must(malloc(sizeof *log));
     log->path = path + appends;
@@ -39,11 +38,19 @@ struct joblog *joblog_open(const char *path, struct printer *printer)
     struct stat status;
     if (log->fd < 0 || fstat(log->fd, &status) != 0)
         die("%s: %s", log->path, strerror(errno));
-    log->printer = log->fd > STDERR_FILENO && S_ISREG(status.st_mode) ? NULL : printer;
-    struct problem problem;
-    if ((!appends || status.st_size == 0) && !add_line(log, header, sizeof header - 1, &problem))
-        die("%s", problem.text);
+    log->has_reader = log->fd <= STDERR_FILENO || !S_ISREG(status.st_mode);
+    log->needs_header = !appends || status.st_size == 0;
     return log;
+}
+
+void joblog_begin(struct joblog *log, struct printer *printer)
+{
+    static const char header[] =
+        "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n";
+    struct problem problem;
+    log->printer = printer;
+    if (log->needs_header && !add_line(log, header, sizeof header - 1, &problem))
+        die("%s", problem.text);
 }
 
 /* What GNU parallel logs, which is what a shell would have returned. */

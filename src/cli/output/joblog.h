@@ -6,8 +6,10 @@
 
 struct joblog;
 
-/* Dies on failure. A log that has a reader, such as - or a pipe, goes through the printer. */
-struct joblog *joblog_open(const char *path, struct printer *printer);
+/* These two die on failure. Opening a FIFO blocks until it has a reader, and a log that has one
+ * goes through the printer. */
+struct joblog *joblog_open(const char *path);
+void joblog_begin(struct joblog *log, struct printer *printer);
 bool joblog_add(struct joblog *log, const struct report *report, struct problem *problem);
 void joblog_close(struct joblog *log); /* once the printer has been flushed */
 

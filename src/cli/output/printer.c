@@ -11,7 +11,6 @@
 #include "cli/output/json_record.h"
 #include "cli/output/writer.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 
@@ -162,6 +161,16 @@ static void set_stalling(struct printer *printer, bool is_stalling)
     pthread_mutex_lock(&printer->lock);
 }
 
+/* Releases the lock meanwhile. Only the reader is waited for, and never another job. */
+static void stall_while_full(const struct output *output)
+{
+    struct printer *printer = output->printer;
+    if (output->has_turn && printer->due_bytes > printer->most_due)
+        set_stalling(printer, true);
+    while (output->has_turn && printer->is_stalling)
+        pthread_cond_wait(&printer->for_others, &printer->lock);
+}
+
 /* ---- A job's side ---- */
 
 static struct output *allocate(struct printer *printer, int fd, const struct strings *values)
@@ -247,10 +256,7 @@ int output_take(struct output *output, const weir_output *piece)
         rc = hand_over(output, stream, piece->data, ready);
         if (output->has_turn)
             make_due(output);
-        if (output->has_turn && printer->due_bytes > printer->most_due)
-            set_stalling(printer, true);
-        while (output->has_turn && printer->is_stalling && printer->due_bytes > 0)
-            pthread_cond_wait(&printer->for_others, &printer->lock);
+        stall_while_full(output);
         pthread_mutex_unlock(&printer->lock);
     }
     return rc < 0 ? rc
@@ -263,6 +269,9 @@ void output_restart(struct output *output)
 {
     for (int i = 0; output->printer->settings.mode == OUTPUT_GROUPED && i < 2; i++)
         spool_clear(output->printer->store, &output->unready[i]);
+    pthread_mutex_lock(&output->printer->lock);
+    stall_while_full(output); /* thousands of jobs may be asking again, with no slot to wait for */
+    pthread_mutex_unlock(&output->printer->lock);
 }
 
 const struct spool *output_whole(const struct output *output, int stream)
@@ -393,12 +402,6 @@ static void print_next(struct printer *printer)
     }
 }
 
-static bool terminal_is_stopped(const struct writer *writer)
-{
-    struct pollfd terminal = {writer->is_terminal[0] ? STDOUT_FILENO : STDERR_FILENO, POLLOUT, 0};
-    return poll(&terminal, 1, 0) == 0;
-}
-
 /* Called and returns with printer->lock held. */
 static void tick(struct printer *printer)
 {
@@ -413,11 +416,8 @@ static void tick(struct printer *printer)
         writer_draw_bar(writer, line.data);
         buffer_free(&line);
     }
-    const bool is_stopped = printer->settings.watches_terminal && terminal_is_stopped(writer);
     printer->next_tick = clock_now() + TICK;
     pthread_mutex_lock(&printer->lock);
-    if (printer->settings.watches_terminal)
-        set_stalling(printer, is_stopped);
 }
 
 static void *printer_main(void *arg)
@@ -434,8 +434,7 @@ static void *printer_main(void *arg)
         if (clock_passed(printer->next_tick) ||
             (printer->hides_bar && printer->writer.bar_is_shown)) {
             tick(printer);
-        } else if (printer->is_stalling && !printer->settings.watches_terminal &&
-                   printer->due_bytes <= printer->most_due / 2) {
+        } else if (printer->is_stalling && printer->due_bytes <= printer->most_due / 2) {
             set_stalling(printer, false);
         } else if (printer->due.first) {
             print_next(printer);
@@ -476,9 +475,7 @@ struct printer *printer_start(const struct printer_settings *settings,
     const char *term = getenv("TERM");
     printer->settings.may_draw &=
         printer->writer.is_terminal[1] && !(term && strcmp(term, "dumb") == 0);
-    printer->next_tick = printer->settings.may_draw   ? clock_now() + BAR_DELAY
-                         : settings->watches_terminal ? 0
-                                                      : WEIR_FOREVER;
+    printer->next_tick = printer->settings.may_draw ? clock_now() + BAR_DELAY : WEIR_FOREVER;
     sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = interrupt_write}, NULL);
     const int rc = pthread_create(&printer->thread, NULL, printer_main, printer);
     if (rc != 0)
@@ -503,9 +500,9 @@ bool printer_is_stalling(struct printer *printer)
     return is_stalling;
 }
 
-void printer_hurry(struct printer *printer, weir_ns patience)
+void printer_hurry(struct printer *printer, weir_ns patience, bool in_all)
 {
-    writer_set_patience(&printer->writer, patience);
+    writer_set_patience(&printer->writer, patience, in_all);
     pthread_kill(printer->thread, WAKE_SIGNAL);
 }
 

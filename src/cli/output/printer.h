@@ -17,9 +17,8 @@ enum output_mode { OUTPUT_GROUPED, OUTPUT_LINES, OUTPUT_UNGROUPED };
 struct printer_settings {
     enum output_mode mode;
     bool keep_order, tag;
-    bool keeps_whole;      /* output_whole will be called */
-    bool may_draw;         /* the progress bar, if stderr is a terminal */
-    bool watches_terminal; /* jobs write to it themselves, and Ctrl-S counts as a stall */
+    bool keeps_whole; /* output_whole will be called */
+    bool may_draw;    /* the progress bar, if stderr is a terminal */
     size_t at_once;
 };
 
@@ -43,8 +42,9 @@ void printer_send(struct printer *printer, int fd, const char *data, size_t len)
 
 bool printer_is_full(struct printer *printer);
 bool printer_is_stalling(struct printer *printer); /* jobs are blocked for want of a reader */
-/* Gives up on a reader that takes nothing for this long. To be called again and again. */
-void printer_hurry(struct printer *printer, weir_ns patience);
+/* Gives up on a reader that takes nothing for this long, or with `in_all` on one that is slow for
+ * this long. To be called again and again. */
+void printer_hurry(struct printer *printer, weir_ns patience, bool in_all);
 void printer_hide_bar(struct printer *printer, bool hidden); /* waits a moment for it to go */
 
 /* Waits until all that it has been given is written. False if some of it could not be. */

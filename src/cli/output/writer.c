@@ -18,8 +18,10 @@ void writer_open(struct writer *writer)
     writer->is_terminal[1] = isatty(STDERR_FILENO);
 }
 
-void writer_set_patience(struct writer *writer, weir_ns patience)
+void writer_set_patience(struct writer *writer, weir_ns patience, bool in_all)
 {
+    if (in_all)
+        atomic_store(&writer->patience_is_in_all, true);
     if (patience < atomic_load(&writer->patience))
         atomic_store(&writer->patience, patience);
 }
@@ -32,24 +34,29 @@ static int *error_of(struct writer *writer, int fd)
 static void write_all(struct writer *writer, int fd, const char *data, size_t len)
 {
     int *error = error_of(writer, fd);
-    for (weir_ns stuck_since = 0; len > 0 && !*error;) {
+    for (int unread = -1; len > 0 && !*error;) {
         const ssize_t done = write(fd, data, len);
-        if (done >= 0) {
-            data += done;
-            len -= (size_t)done;
-            stuck_since = 0;
-        } else if (errno == EINTR || errno == EAGAIN) {
-            if (errno == EAGAIN) /* another program has made it non-blocking */
-                poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
-            stuck_since = stuck_since ? stuck_since : clock_now();
-            if (clock_passed(clock_add(stuck_since, atomic_load(&writer->patience))))
-                *error = ETIMEDOUT;
-        } else {
+        if (done < 0 && errno == EAGAIN) /* another program has made it non-blocking */
+            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
+        else if (done < 0 && errno != EINTR)
             *error = errno;
-        }
+        data += done > 0 ? done : 0;
+        len -= done > 0 ? (size_t)done : 0;
+
+        /* A pipe makes room a page at a time, so a slow reader shows only in what it has left. */
+        const int unread_before = unread;
+        if (len > 0)
+            ioctl(fd, FIONREAD, &unread);
+        if ((done > 0 || unread != unread_before) && !atomic_load(&writer->patience_is_in_all))
+            writer->stuck_since = 0;
+        if (len > 0 && !writer->stuck_since)
+            writer->stuck_since = clock_now();
+        if (len > 0 && !*error &&
+            clock_passed(clock_add(writer->stuck_since, atomic_load(&writer->patience))))
+            *error = ETIMEDOUT;
     }
     if (*error == ETIMEDOUT) /* the other stream often has the same reader */
-        writer_set_patience(writer, 0);
+        writer_set_patience(writer, 0, true);
 }
 
 void writer_write(struct writer *writer, int fd, const char *data, size_t len)

@@ -10,7 +10,9 @@
 
 struct writer {
     _Atomic weir_ns patience; /* with a reader that takes nothing */
-    int errors[3];            /* that ended stdout, stderr and the log. ETIMEDOUT: we gave up. */
+    atomic_bool patience_is_in_all;
+    weir_ns stuck_since;
+    int errors[3]; /* that ended stdout, stderr and the log. ETIMEDOUT: we gave up. */
     int spool_error;
     bool is_pipe, is_terminal[2];
     bool bar_is_shown, mid_line;
@@ -20,7 +22,7 @@ struct writer {
 
 void writer_open(struct writer *writer);
 /* A write that is blocked sees this only when a signal interrupts it. */
-void writer_set_patience(struct writer *writer, weir_ns patience);
+void writer_set_patience(struct writer *writer, weir_ns patience, bool in_all);
 
 void writer_write(struct writer *writer, int fd, const char *data, size_t len);
 void writer_say(struct writer *writer, const char *message); /* a line of stderr */

@@ -71,13 +71,18 @@ struct guardian *guardian_start(size_t slots, char **argv)
     const char *outer = getenv(MARK_VARIABLE);
     text_printf(&guardian->mark, MARK_VARIABLE "=%s%s" MARK_FORMAT, outer ? outer : "",
                 outer ? " " : "", roll->run);
-    if (getpid() != 1) { /* with process 1, the kernel ends them all */
+    if (getpid() != 1 && sweep_is_possible()) { /* with process 1, the kernel ends them all */
         struct rlimit locks;
         fork_guardian(guardian, argv);
         getrlimit(RLIMIT_LOCKS, &locks);
         setrlimit(RLIMIT_LOCKS, &(struct rlimit){roll->run, locks.rlim_max});
     }
     return guardian;
+}
+
+int guardian_death_signal(const struct guardian *guardian)
+{
+    return guardian->pid > 0 ? SIGSTOP : SIGKILL;
 }
 
 void guardian_mark(const struct guardian *guardian, uint64_t job, struct strings *env)

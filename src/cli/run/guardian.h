@@ -19,6 +19,9 @@ struct guardian;
 
 /* It forks, so this comes before any thread. `argv` is wiped in the copy. Dies on failure. */
 struct guardian *guardian_start(size_t slots, char **argv);
+/* What the jobs are to get when we die. Stopped, they keep their ancestry for the guardian to see.
+ */
+int guardian_death_signal(const struct guardian *guardian);
 void guardian_mark(const struct guardian *guardian, uint64_t job, struct strings *env);
 void guardian_note_start(struct guardian *guardian, size_t slot, uint64_t job);
 void guardian_note_end(struct guardian *guardian, size_t slot, uint64_t job);

@@ -22,6 +22,7 @@ struct job {
     size_t slot;   /* from 0 */
     char slot_text[24];
     int64_t started; /* since 1970; 0 until it has been launched */
+    unsigned attempt;
     uint64_t bytes;
     int spool_error;
 };
@@ -184,13 +185,14 @@ static void on_launch(weir_job *handle, const weir_launch *launch, void *ctx)
     job->slot = launch->slot - slot_base(run);
     snprintf(job->slot_text, sizeof job->slot_text, "%zu", launch->slot);
     guardian_note_start(run->guardian, job->slot, job->values.number);
-    if (run->options->verbose) {
+    if (run->options->verbose && launch->attempt != job->attempt) { /* a spawn may be put off */
         struct buffer line = {0};
         show(job, true, &line);
         text_append(&line, "\n");
         printer_send(run->printer, STDERR_FILENO, line.data, line.len);
         buffer_free(&line);
     }
+    job->attempt = launch->attempt;
     note_start(job);
 }
 
@@ -244,7 +246,8 @@ static int spawn(struct job *job, const weir_job_opts *opts, weir_claim *claim)
                      .on_launch = on_launch, .slot_env = control->slot_variable,
                      .slot_token = run->slot_token, .slot_base = slot_base(run),
                      .grace_ns = control->grace, .again_ns = control->again_interval,
-                     .again_code = control->again_code, .death_signal = SIGKILL,
+                     .again_code = control->again_code,
+                     .death_signal = guardian_death_signal(run->guardian),
                      .interrupt_grace_ns = control->grace ? control->grace : WEIR_FOREVER,
                      .inherit_fds = true);
     const int rc =

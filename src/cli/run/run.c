@@ -174,8 +174,6 @@ static void open_output(struct run *run)
     run->jobs_write_directly = settings.mode == OUTPUT_UNGROUPED && !options->results &&
                                !run->runner &&
                                !(is_timed && (is_piped(STDOUT_FILENO) || is_piped(STDERR_FILENO)));
-    settings.watches_terminal =
-        run->jobs_write_directly && is_timed && (isatty(STDOUT_FILENO) || isatty(STDERR_FILENO));
     /* The bar would mix with what the jobs write, and with typing. */
     settings.may_draw = settings.mode != OUTPUT_UNGROUPED && !run->feed->reads_terminal;
     settings.keeps_whole = options->results != NULL;
@@ -192,7 +190,7 @@ static void open_output(struct run *run)
     if (options->results)
         run->results = results_open(options->results);
     if (options->joblog)
-        run->joblog = joblog_open(options->joblog, run->printer);
+        joblog_begin(run->joblog, run->printer);
 }
 
 static void set_up(struct run *run, char **argv)
@@ -202,6 +200,8 @@ static void set_up(struct run *run, char **argv)
         guardian_start(options->control.jobs ? options->control.jobs : WEIR_MAX_WORKERS, argv);
     if (options->ledger.location)
         run->runner = runner_open(&options->ledger, &options->command, run->feed->names);
+    if (options->joblog)
+        run->joblog = joblog_open(options->joblog);
     run->signals = signals_block();
     run->stop = stop_new();
     input_stop_on(run->feed->input, stop_fd(run->stop));

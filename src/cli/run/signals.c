@@ -14,7 +14,9 @@
 
 /* After a signal, how long a reader may take nothing before its output is dropped. */
 #define PATIENCE WEIR_SEC(5)
-#define HURRY_EVERY WEIR_MS(50)
+#define LAST_PATIENCE WEIR_MS(300) /* after a second one, in all */
+
+enum { TICK_MS = 50 };
 
 struct signals {
     sigset_t watched;
@@ -132,6 +134,12 @@ static void take_signal(struct run *run)
         interrupt(run, (int)info.ssi_signo);
 }
 
+/* Ctrl-S blocks the jobs that write to the terminal themselves, and only looking tells us. */
+static bool terminal_is_stopped(int fd)
+{
+    return fd >= 0 && poll(&(struct pollfd){fd, POLLOUT, 0}, 1, 0) == 0;
+}
+
 void signals_serve(struct run *run)
 {
     struct signals *signals = run->signals;
@@ -140,8 +148,13 @@ void signals_serve(struct run *run)
     struct pollfd fds[] = {{signals->wake_fd, POLLIN, 0},
                            {signals->signal_fd, POLLIN, 0},
                            {is_pipe ? STDOUT_FILENO : -1, 0, 0}};
+    const bool is_timed = run->options->control.timeout != 0;
+    const int terminal = !is_timed || !run->jobs_write_directly ? -1
+                         : isatty(STDOUT_FILENO)                ? STDOUT_FILENO
+                         : isatty(STDERR_FILENO)                ? STDERR_FILENO
+                                                                : -1;
     while (!atomic_load(&signals->is_finished)) {
-        if (poll(fds, 3, signals->count > 0 ? (int)(HURRY_EVERY / WEIR_MS(1)) : -1) < 0)
+        if (poll(fds, 3, signals->count > 0 || terminal >= 0 ? TICK_MS : -1) < 0)
             continue;
         if (fds[0].revents)
             eventfd_read(signals->wake_fd, &(eventfd_t){0});
@@ -152,10 +165,12 @@ void signals_serve(struct run *run)
             run_reader_left(run);
         }
         if (signals->count > 0)
-            printer_hurry(run->printer, signals->count == 1 ? PATIENCE : HURRY_EVERY);
+            printer_hurry(run->printer, signals->count == 1 ? PATIENCE : LAST_PATIENCE,
+                          signals->count > 1);
         /* A job that is blocked by our reader must not use up its time. */
-        set_jobs_stopped(run, run->options->control.timeout && !signals->count &&
-                                  printer_is_stalling(run->printer));
+        set_jobs_stopped(run,
+                         is_timed && !signals->count &&
+                             (printer_is_stalling(run->printer) || terminal_is_stopped(terminal)));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "cli/run/sweep.h"
 
+#include "base/clock.h"
 #include "cli/common/text.h"
 
 #include <dirent.h>
@@ -14,10 +15,11 @@ enum { MOST_PASSES = 1000, QUIET_PASSES = 3 };
 
 /* A live process that has one of our marks. */
 struct process {
-    pid_t pid, parent;
-    weir_ns born; /* since boot */
-    uint64_t job; /* 0 if its environment does not say */
-    bool has_pipe;
+    pid_t pid, parent, session;
+    weir_ns born;   /* since boot */
+    uint64_t job;   /* 0 if its environment does not say */
+    ino_t pipes[2]; /* its stdout and stderr; 0 if that is no pipe, or is our own */
+    bool is_stopped;
 };
 
 static void read_file(int directory, const char *name, struct buffer *text)
@@ -32,10 +34,14 @@ static void read_file(int directory, const char *name, struct buffer *text)
         close(fd);
 }
 
-static bool is_pipe(int directory, const char *name)
+static ino_t pipe_at(int directory, const char *name, int own_fd)
 {
-    struct stat status;
-    return fstatat(directory, name, &status, 0) == 0 && S_ISFIFO(status.st_mode);
+    struct stat theirs, ours = {0};
+    fstat(own_fd, &ours);
+    return fstatat(directory, name, &theirs, 0) == 0 && S_ISFIFO(theirs.st_mode) &&
+                   theirs.st_ino != ours.st_ino
+               ? theirs.st_ino
+               : 0;
 }
 
 /* False if it is not ours, or is dead. `directory` is its own in /proc. */
@@ -55,7 +61,12 @@ static bool read_process(const struct roll *roll, int directory, struct process 
     struct rlimit locks;
     if (process->job ||
         (prlimit(process->pid, RLIMIT_LOCKS, NULL, &locks) == 0 && locks.rlim_cur == roll->run)) {
-        enum { PARENT = 4, THREADS = 20, START_TIME = 22 }; /* fields of proc_pid_stat(5) */
+        enum {
+            PARENT = 4,
+            SESSION = 6,
+            THREADS = 20,
+            START_TIME = 22
+        }; /* fields of proc_pid_stat(5) */
         long long fields[START_TIME + 1] = {0};
         read_file(directory, "stat", &text);
         char *at = strrchr(text.data, ')'); /* the name may hold anything, brackets too */
@@ -65,10 +76,13 @@ static bool read_process(const struct roll *roll, int directory, struct process 
             for (int i = PARENT; i <= START_TIME; i++)
                 fields[i] = strtoll(at, &at, 10);
         }
+        process->is_stopped = state == 'T';
         state = (char)(fields[THREADS] > 1 ? 'R' : state);
         process->parent = (pid_t)fields[PARENT];
         process->born = fields[START_TIME] * (WEIR_SEC(1) / sysconf(_SC_CLK_TCK));
-        process->has_pipe = is_pipe(directory, "fd/1") || is_pipe(directory, "fd/2");
+        process->session = (pid_t)fields[SESSION];
+        process->pipes[0] = pipe_at(directory, "fd/1", STDOUT_FILENO);
+        process->pipes[1] = pipe_at(directory, "fd/2", STDERR_FILENO);
     }
     buffer_free(&text);
     return state != 'Z' && state != 'X';
@@ -103,24 +117,46 @@ static void list_processes(const struct roll *roll, DIR *proc, struct buffer *ou
         qsort(ours->data, buffer_count(ours, struct process), sizeof(struct process), by_pid);
 }
 
-/* A process whose environment says nothing goes with its parent. If no ancestor says, as after
- * `env -i`, or when a server has written its title there, then it is a daemon only if a job has
- * ended since it began, and it has let go of its job's output. */
-static bool is_of_running_job(const struct roll *roll, const struct buffer *ours,
-                              const struct process *process)
+static const struct process *find(const struct buffer *ours, pid_t pid)
 {
-    const size_t count = buffer_count(ours, struct process);
-    for (size_t steps = 0; !process->job && steps < count; steps++) {
-        const struct process *parent = bsearch(&(struct process){.pid = process->parent},
-                                               ours->data, count, sizeof *process, by_pid);
-        if (!parent)
-            break;
-        process = parent;
-    }
-    if (!process->job)
-        return process->born > atomic_load(&roll->last_end) || process->has_pipe;
+    return bsearch(&(struct process){.pid = pid}, ours->data, buffer_count(ours, struct process),
+                   sizeof(struct process), by_pid);
+}
+
+static bool is_running(const struct roll *roll, uint64_t job)
+{
     for (size_t slot = 0; slot < roll->slots; slot++)
-        if (atomic_load(&roll->jobs[slot]) == process->job)
+        if (atomic_load(&roll->jobs[slot]) == job)
+            return true;
+    return false;
+}
+
+static bool shares_output(const struct process *a, const struct process *b)
+{
+    return (a->pipes[0] && a->pipes[0] == b->pipes[0]) ||
+           (a->pipes[1] && a->pipes[1] == b->pipes[1]);
+}
+
+/* After `env -i`, or when a server has written its title there, the environment names no job. Such
+ * a process goes with its parent or the leader of its session. Failing those, it is a daemon only
+ * if nothing ties it to a running job: the run's death stopped each of those, and one that it was
+ * still spawning is younger than `recently`. */
+static bool is_of_running_job(const struct roll *roll, const struct buffer *ours,
+                              const struct process *process, weir_ns recently)
+{
+    for (size_t steps = buffer_count(ours, struct process); !process->job && steps > 0; steps--) {
+        const struct process *elder = find(ours, process->parent);
+        if (!elder && (process->session == process->pid || !(elder = find(ours, process->session))))
+            break;
+        process = elder;
+    }
+    if (process->job)
+        return is_running(roll, process->job);
+    if (process->is_stopped || process->born > atomic_load(&roll->last_end) ||
+        (process->born > recently && (process->pipes[0] || process->pipes[1])))
+        return true;
+    array_each (const struct process, other, ours)
+        if (other->job && shares_output(process, other) && is_running(roll, other->job))
             return true;
     return false;
 }
@@ -146,18 +182,23 @@ static bool kill_process(const struct roll *roll, DIR *proc, struct process proc
 /* A process can fork while we look, so we look until there has been nothing a few times over. */
 void sweep(const struct roll *roll)
 {
-    DIR *proc = opendir("/proc");
-    char self[16] = "";
-    /* The numbers in the /proc of another pid namespace are strangers'. */
-    if (!proc || readlinkat(dirfd(proc), "self", self, sizeof self - 1) < 0 ||
-        strtol(self, NULL, 10) != getpid())
-        return;
+    const weir_ns recently = clock_read(CLOCK_BOOTTIME) - WEIR_MS(50);
+    DIR *proc = sweep_is_possible() ? opendir("/proc") : NULL;
     struct buffer ours = {0};
-    for (int pass = 0, quiet = 0; pass < MOST_PASSES && quiet < QUIET_PASSES; pass++, quiet++) {
+    for (int pass = 0, quiet = 0; proc && pass < MOST_PASSES && quiet < QUIET_PASSES;
+         pass++, quiet++) {
+        usleep(2000);
         list_processes(roll, proc, &ours);
         array_each (const struct process, process, &ours)
-            if (is_of_running_job(roll, &ours, process) && kill_process(roll, proc, *process))
+            if (is_of_running_job(roll, &ours, process, recently) &&
+                kill_process(roll, proc, *process))
                 quiet = -1;
-        usleep(2000);
     }
+}
+
+/* The numbers in the /proc of another pid namespace are strangers'. */
+bool sweep_is_possible(void)
+{
+    char self[16] = "";
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
 }

@@ -19,6 +19,7 @@ struct roll {
     _Atomic uint64_t jobs[]; /* the number of the job in each slot, or 0 */
 };
 
+bool sweep_is_possible(void);
 void sweep(const struct roll *roll);
 
 #endif

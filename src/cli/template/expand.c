@@ -13,12 +13,15 @@ struct filler {
     const struct job_values *job;
     struct expansion *out;
     bool spells_out; /* values are written into a script, and not passed in variables */
+    bool may_vanish;
     struct buffer word, value;
 };
 
 static void end_word(struct filler *f)
 {
-    strings_push(&f->out->argv, f->word.data, f->word.len);
+    if (f->word.len > 0 || !f->may_vanish || strings_len(&f->out->argv) == 0)
+        strings_push(&f->out->argv, f->word.data, f->word.len);
+    f->may_vanish = false;
     buffer_clear(&f->word);
 }
 
@@ -113,6 +116,11 @@ static void add_values(struct filler *f, const struct placeholder *placeholder)
 {
     size_t first;
     const size_t end = placeholder_range(placeholder, &f->job->values, &first);
+    /* In the short last job of -n, a word that is only a missing value is no word. */
+    if (first >= strings_len(&f->job->values) && placeholder->quoting <= QUOTING_BARE) {
+        f->may_vanish = true;
+        return;
+    }
     for (size_t i = first; i < end; i++) {
         if (i > first && placeholder->quoting == QUOTING_NONE)
             end_word(f);

@@ -77,19 +77,19 @@ static const char *step(enum syntax syntax, const char *code, const char *at,
 /* Signs that a string may be run, or that our reading of the quotes may be wrong. */
 static bool may_run_strings(enum syntax syntax, const char *code)
 {
-    static const char *const signs[] = {"system",     "popen", "exec",   "eval", "spawn", "shell",
-                                        "subprocess", "`",     "\"\"\"", "'''",  "qx",    "qq",
-                                        "%x",         "/*",    "// ",    "-- ",  " -c",   " -e",
-                                        "awk",        "sed ",  "ssh ",   "$("};
+    static const char *const signs[] = {
+        "system",     "popen", "exec(",  "exec ", "execS", "eval(", "eval ", "spawn", "shell",
+        "subprocess", "`",     "\"\"\"", "'''",   "qx",    "qq",    "%x",    "/*",    " -c ",
+        " -e ",       "awk ",  "sed ",   "ssh ",  "| sh",  "|sh",   "bash"};
     for (size_t i = 0; syntax != SYNTAX_SED && i < sizeof signs / sizeof *signs; i++)
         if (strstr(code, signs[i]))
             return true;
-    return syntax == SYNTAX_SED ? false
-           : syntax == SYNTAX_SHELL
-               ? strstr(code, "| sh") || strstr(code, "|sh") || strstr(code, "bash")
-           : syntax == SYNTAX_QUOTES
-               ? strstr(code, "import") && strstr(code, "run(")
-               : strstr(code, "open") || (strchr(code, '|') && strchr(code, '"'));
+    struct enclosure open = {0};
+    for (const char *at = code; syntax == SYNTAX_REGEX && *at; at = step(syntax, code, at, &open))
+        if (!open.closer && *at == '|' && at[1] != '|' && (at == code || at[-1] != '|'))
+            return true; /* print | "command" */
+    return (syntax == SYNTAX_SHELL && strstr(code, "$(")) ||
+           (syntax == SYNTAX_PERL && strstr(code, "open"));
 }
 
 struct guard guard_at(const struct language *language, const char *code, size_t offset)
@@ -158,6 +158,14 @@ static bool allows_enclosed(const struct guard *guard, struct span value)
            (!guard->is_run_again || has_only(value, plain_in_shell));
 }
 
+/* The next value may supply the bracket, and read or echo -e may turn an escape into anything. */
+static bool may_expand(struct span value)
+{
+    return has_any(value, "`\\") || has_text(value, "$(") || has_text(value, "${") ||
+           has_text(value, "$[") || has_text(value, "<(") || has_text(value, ">(") ||
+           (value.len > 0 && strchr("$<>", value.data[value.len - 1]));
+}
+
 bool guard_allows(const struct guard *guard, struct span value)
 {
     const enum syntax syntax = guard->language->syntax;
@@ -166,7 +174,9 @@ bool guard_allows(const struct guard *guard, struct span value)
     if (syntax == SYNTAX_PERL_FILE)
         return !has_any(value, "|") && strspn(value.data, " \t<>+") == 0;
     if (syntax == SYNTAX_SUBSCRIPT)
-        return !has_any(value, "$`\\") && !has_text(value, "<(") && !has_text(value, ">(");
+        return !may_expand(value);
+    if (syntax == SYNTAX_FORMAT)
+        return !has_any(value, guard->language->interpolates);
     if (syntax == SYNTAX_PERL && (!guard->closer || guard->is_run_again) && has_text(value, "qx"))
         return false; /* qx.reboot. is a command */
     return guard->closer ? allows_enclosed(guard, value) : allows_bare(syntax, value);

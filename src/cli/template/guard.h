@@ -10,6 +10,7 @@ enum syntax {
     SYNTAX_REGEX,  /* ... and /patterns/, as in awk */
     SYNTAX_PERL,   /* ... and s/a/b/, and calls without brackets */
     SYNTAX_SED,
+    SYNTAX_FORMAT,    /* text in which only the characters that interpolate are read */
     SYNTAX_HOST,      /* an operand that, as an option, could name a command */
     SYNTAX_PERL_FILE, /* a name that perl -n opens, where | starts a command */
     SYNTAX_SUBSCRIPT  /* a shell's arithmetic or name, which expands a[$(...)] */

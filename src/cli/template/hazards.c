@@ -14,6 +14,9 @@ static const struct language
     subscript = {"in the shell's arithmetic or as a variable's name", SYNTAX_SUBSCRIPT, "",
                  "use expr or [ ] for numbers, and a fixed name for variables"};
 
+static const struct language format = {"in the format of printf", SYNTAX_FORMAT, "%\\",
+                                       "pass it as an argument: printf '%s\\n' {}"};
+
 /* These print what they are given, so a value comes out of them. */
 static const char printers[] = "echo printf yes ls find basename dirname realpath";
 
@@ -29,7 +32,7 @@ struct flow {
     struct buffer *guards;
     struct buffer steps;
     struct strings variables; /* tainted ones; @ stands for $1, $2 and so on */
-    struct strings files;     /* into which a value was printed */
+    struct strings files;     /* that the script writes, without their directories */
     struct strings functions;
 };
 
@@ -145,10 +148,27 @@ static bool has_tainted(const struct flow *flow, const struct step *step, enum w
     return false;
 }
 
+/* sed prints what its script holds, but not the names of its files. */
+static bool is_printed(const struct step *step, const struct word *word)
+{
+    for (size_t i = 0; runs(step, "sed awk gawk perl") && i < step->arguments.count; i++)
+        if (step->arguments.words[i] == word && step->invocation.uses[i].role == ROLE_CODE)
+            return true;
+    return word->kind == WORD_INPUT || (word->kind == WORD_ARGUMENT && runs(step, printers));
+}
+
 static bool prints_value(const struct flow *flow, const struct step *step)
 {
-    return has_tainted(flow, step, WORD_INPUT) ||
-           (runs(step, printers) && has_tainted(flow, step, WORD_ARGUMENT));
+    array_each (const struct word, word, &step->command->words)
+        if (is_printed(step, word) && is_tainted(flow, word->range))
+            return true;
+    return false;
+}
+
+static const char *file_name(const struct word *word)
+{
+    const char *slash = strrchr(word->text.data, '/');
+    return slash ? slash + 1 : word->text.data;
 }
 
 static void add_once(struct strings *set, const char *name, size_t len)
@@ -174,8 +194,8 @@ static void spread(struct flow *flow, const struct step *step, bool any_is_print
         const bool assigns = word->kind == WORD_ASSIGNMENT || text[name_length(text)] == '=';
         if (reads || (assigns && !word->is_parsed && is_tainted(flow, word->range)))
             taint(flow, text);
-        if (word->kind == WORD_TARGET && *word->redirection == '>' && prints_value(flow, step))
-            add_once(&flow->files, text + 2 * (strncmp(text, "./", 2) == 0), word->text.len);
+        if (any_is_printed && (*word->redirection == '>' || runs(step, "tee")))
+            add_once(&flow->files, file_name(word), strlen(file_name(word)));
     }
     if (reads)
         taint(flow, runs(step, "read") ? "REPLY" : runs(step, "getopts") ? "OPTARG" : "MAPFILE");
@@ -220,21 +240,21 @@ static void guard_word(struct flow *flow, const struct word *word, const struct 
 /* Guards all that the commands in the range print. */
 static void guard_printed(struct flow *flow, struct range range, const struct language *language)
 {
+    array_each (const struct step, step, &flow->steps) /* it may be printed by any function */
+        if (range_holds(range, step->command->upstream.end) &&
+            strings_have(&flow->functions, operand(step, 0)))
+            range = (struct range){0, SIZE_MAX};
     array_each (const struct step, step, &flow->steps)
         array_each (const struct word, word, &step->command->words)
-            if (range_holds(range, word->range.start) &&
-                (word->kind == WORD_INPUT || (word->kind == WORD_ARGUMENT && runs(step, printers))))
+            if (range_holds(range, step->command->upstream.end) && is_printed(step, word))
                 guard_word(flow, word, language);
 }
 
-static bool names_tainted_file(const struct flow *flow, const struct step *step)
+static bool names_written_file(const struct flow *flow, const struct step *step)
 {
-    array_each (const struct word, word, &step->command->words) {
-        const char *text = word->text.data;
-        if (*word->redirection != '>' &&
-            strings_have(&flow->files, text + 2 * (strncmp(text, "./", 2) == 0)))
+    array_each (const struct word, word, &step->command->words)
+        if (*word->redirection != '>' && strings_have(&flow->files, file_name(word)))
             return true;
-    }
     return false;
 }
 
@@ -251,8 +271,9 @@ static void check_input(struct flow *flow, const struct step *step)
         if (runs_file) /* source <(echo ...) */
             guard_printed(flow, word->range, &evaluated);
     }
-    if ((input || runs_file || strings_have(&flow->files, step->invocation.name)) &&
-        names_tainted_file(flow, step))
+    if ((input || runs_file ||
+         (strchr(operand(step, 0), '/') && strings_have(&flow->files, step->invocation.name))) &&
+        names_written_file(flow, step))
         guard_printed(flow, (struct range){0, SIZE_MAX}, input ? input : &evaluated);
 }
 
@@ -262,6 +283,14 @@ static void check_code(struct flow *flow, const struct step *step)
         const struct word *word = step->arguments.words[i];
         const struct use use = step->invocation.uses[i];
         const bool is_evaluated = i > step->invocation.program && runs(step, "eval trap alias let");
+        if (runs(step, "printf") && i == step->invocation.program + 1 && word->text.len > 1)
+            guard_word(flow, word, &format);
+        if (strchr(word->unquoted.data, '{') &&
+            (strstr(word->unquoted.data, ".." HOLE "}") ||
+             strstr(word->unquoted.data, "{" HOLE "..")) &&
+            holds_value(flow, word->range))
+            flow->script->refusal =
+                "in a {1..n} range, which cannot take a variable; use $(seq 1 {})";
         if (word->is_parsed || (!is_evaluated && use.role == ROLE_DATA))
             continue;
         if (is_evaluated && holds_value(flow, word->range))
@@ -283,10 +312,15 @@ static void check_code(struct flow *flow, const struct step *step)
 
 /* ---- Places that expand a subscript: given x[$(cmd)] as a number or a name, bash runs cmd ---- */
 
+static bool is_comparison(const char *word)
+{
+    return is_one_of(word, "-eq -ne -lt -le -gt -ge");
+}
+
 static bool compares_numbers(const struct step *step)
 {
     for (size_t i = 1; runs(step, "[[") && i < step->arguments.count; i++)
-        if (is_one_of(operand(step, i), "-eq -ne -lt -le -gt -ge"))
+        if (is_comparison(operand(step, i)))
             return true;
     return false;
 }
@@ -356,9 +390,14 @@ static bool evaluates_value(struct flow *flow, const struct step *step)
 {
     bool evaluates = strings_len(&flow->variables) > 0 && step_evaluates(step);
     const char *before = "";
+    const struct word *end = buffer_items(&step->command->words, struct word) +
+                             buffer_count(&step->command->words, struct word);
     array_each (const struct word, word, &step->command->words) {
         evaluates |= word_is_evaluated(step, word, before) && is_tainted(flow, word->range);
-        if (compares_numbers(step) && holds_value(flow, word->range))
+        const bool is_compared =
+            is_comparison(before) || (word + 1 < end && is_comparison(word[1].text.data));
+        if (runs(step, "[[") && is_compared && word->holes.len > 0 &&
+            script_placeholder_at(flow->script, buffer_items(&word->holes, struct range)->start))
             flow->script->refusal = "in a numeric [[ ]] test, which evaluates it; use [ ] instead";
         before = word->text.data;
     }
@@ -371,9 +410,10 @@ static void check_subscripts(struct flow *flow)
     const bool any_is_tainted = strings_len(&flow->variables) + strings_len(&flow->files) > 0;
     bool evaluates = false;
     array_each (const struct token, token, &flow->script->tokens)
-        evaluates |= token_evaluates(flow, token) &&
-                     (any_is_tainted || memchr(flow->script->text.data + token->range.start, '_',
-                                               token->range.end - token->range.start));
+        evaluates |=
+            token_evaluates(flow, token) && (any_is_tainted || holds_value(flow, token->range) ||
+                                             memchr(flow->script->text.data + token->range.start,
+                                                    '_', token->range.end - token->range.start));
     /* The first is the job's own command, which no shell reads. */
     for (size_t i = 1; i < buffer_count(&flow->steps, struct step); i++)
         evaluates |= evaluates_value(flow, &buffer_items(&flow->steps, struct step)[i]);

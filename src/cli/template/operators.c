@@ -3,15 +3,21 @@
 #include "cli/common/path.h"
 #include "cli/template/habits.h"
 
+#include <unistd.h>
+
+/* Alone, or quoted together with its operand: '> {}.out', '| wc', '{}>{}.out', 'x;'. */
 static bool is_operator(const char *word)
 {
-    const char *sign = word + strspn(word, "0123456789");
+    const char *sign = word + (*word == *HOLE ? 1 : strspn(word, "0123456789"));
     const size_t len = strlen(word);
-    if (is_one_of(word, "&& || | |& ; & &> &>>") || is_one_of(sign, "< << <<< <" HOLE))
+    char first[8];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(word, " "), word);
+    if (is_one_of(first, "&& || | |& ; & &> &>> < << <<<") || strcmp(sign, "<" HOLE) == 0 ||
+        (*sign == '<' && access(sign + 1, F_OK) == 0))
         return true;
-    if (*sign == '>') /* also >{}.out and 2>&1, but not >=1.0 */
-        return sign[1] != '=' && !strpbrk(sign, " <");
-    return len > 1 && word[len - 1] == ';' && word[len - 2] == *HOLE;
+    if (*sign == '>') /* but not >=1.0, nor a size such as {}> */
+        return sign[1] != '=' && !strchr(sign, '<') && (sign[1] || *word != *HOLE);
+    return len > 1 && strchr(word, ';') == word + len - 1 && !strpbrk(word, " &=");
 }
 
 /* As in $(basename {}) or $OUT/{}, which would become the name of a file. */
@@ -21,10 +27,16 @@ static bool is_expansion(const char *word, bool only_prints)
     if (hole &&
         ((open && open < hole && strchr(hole, ')')) || (tick && tick < hole && strchr(hole, '`'))))
         return true;
-    const char *start = word + (*word == '$') + (*word == '$' && word[1] == '{');
-    char name[128];
-    snprintf(name, sizeof name, "%.*s", (int)name_length(start), start);
-    return !only_prints && (strncmp(word, "~/", 2) == 0 || (*word == '$' && getenv(name)));
+    if (only_prints)
+        return false;
+    for (const char *at = word; (at = strchr(at, '$')); at++) {
+        const char *start = at + 1 + (at[1] == '{' || at[1] == '(');
+        char name[128];
+        snprintf(name, sizeof name, "%.*s", (int)name_length(start), start);
+        if (at[1] == '(' ? program_error(name) == 0 : getenv(name) != NULL)
+            return true;
+    }
+    return strncmp(word, "~/", 2) == 0;
 }
 
 /* Whether the program is known to want such a word as text, or it follows an option as a separator

@@ -74,8 +74,9 @@ static bool is_repeat_count(const struct template_spec *spec, const char *word, 
 {
     if (spec->replace && spec->may_be_xargs && values <= 1)
         return found->modifier == AS_IS;
-    return at > word && (strchr("]).", at[-1]) || (at > word + 1 && at[-2] == '\\')) &&
-           (size_t)labs(found->position) > values;
+    const bool is_unfilled = (size_t)labs(found->position) > values;
+    return at > word && (is_unfilled || (spec->may_be_xargs && values == 1)) &&
+           (strchr(is_unfilled ? "])." : "])", at[-1]) || (at > word + 1 && at[-2] == '\\'));
 }
 
 /* Returns its length, or 0 if no placeholder begins at `at`. */

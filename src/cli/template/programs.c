@@ -1,6 +1,7 @@
 #include "cli/template/programs.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 const struct language shell_code = {"in a command for another shell", SYNTAX_SHELL, "$`",
                                     "pass it as an argument: sh -c 'cmd \"$1\"' sh {}"};
@@ -16,6 +17,8 @@ static const struct language
               "pass it as an argument: python3 -c 'import sys; print(sys.argv[1])' {}"},
     awk = {"in an awk program", SYNTAX_REGEX, "",
            "pass it in the environment: env V={} awk 'BEGIN { print ENVIRON[\"V\"] }'"},
+    awk_variable = {"in awk -v, which reads backslashes", SYNTAX_FORMAT, "\\",
+                    "pass it in the environment: env V={} awk 'BEGIN { print ENVIRON[\"V\"] }'"},
     perl = {"in Perl code", SYNTAX_PERL, "$@{",
             "pass it as an argument: perl -e 'print $ARGV[0]' -- {}"},
     perl_file = {"as a file for perl -n or -p", SYNTAX_PERL_FILE, "",
@@ -51,6 +54,7 @@ static const struct wrapper {
     {"prlimit unshare nsenter", "-t -w -S -G --target --wd", 0, ""},
     {"setpriv", "--reuid --regid --groups --inh-caps --bounding-set", 0, "--reset-env"},
     {"strace ltrace", "-e -o -s -u -E", 0, ""},
+    {"sshpass", "-p -f -d -P", 0, ""},
     {"xargs", "-a -d -E -I -L -n -P -s", 0, ""},
     {"sudo doas pkexec", "-u -g -C -D -h -p -R -T --user --group", 0, "*"},
 };
@@ -97,7 +101,7 @@ static const struct interpreter {
     {"nix-shell vagrant gcloud npx", &queued, "-c --run --command", "", OPERANDS_ANYWHERE},
     {"at batch qsub", &queued, "", "", OPERANDS_ANYWHERE},
     {"sg", &queued, "-c", "", OPERANDS_BUT_FIRST},
-    {"watch bsub hyperfine tmux adb", &queued, "", "-n -q -o -e -J -s -t", OPERANDS_ALL},
+    {"watch bsub hyperfine tmux adb parallel", &queued, "", "-n -q -o -e -J -s -t", OPERANDS_ALL},
 };
 
 struct reader {
@@ -206,6 +210,14 @@ static bool read_su(struct reader *r, size_t i, size_t *command)
     return script && mark_script(r, script);
 }
 
+static bool any_holds(struct arguments arguments, const char *text)
+{
+    for (size_t i = 0; i < arguments.count; i++)
+        if (strstr(argument(arguments, i), text))
+            return true;
+    return false;
+}
+
 static bool read_operand(struct reader *r, const struct interpreter *program, size_t i,
                          size_t earlier_operands, bool has_code)
 {
@@ -248,6 +260,9 @@ static bool read_interpreter(struct reader *r, const struct interpreter *program
             in_options = false;
         } else if (match_option(word, program->value_options, "") == OPTION_VALUE_FOLLOWS) {
             has_code |= is_one_of(word, "-f --file");
+            if (program->language == &awk && strcmp(word, "-v") == 0)
+                mark(r, i + 1, ROLE_CODE,
+                     any_holds(r->arguments, "system(") ? &queued : &awk_variable);
             i++;
         }
     }
@@ -275,9 +290,16 @@ static bool read_program(struct reader *r, size_t i)
 {
     const char *word = argument(r->arguments, i);
     const struct interpreter *interpreter = find_interpreter(word);
+    /* Unless it is an option's value, as in rsync -e ssh, that word is nearly always the program.
+     */
+    r->is_guess &= strcmp(word, "ssh") != 0 || *argument(r->arguments, i - 1) == '-';
     /* A name such as `at` or `watch` is more likely an argument than a program. */
     if (interpreter && !(r->is_guess && interpreter->operands == OPERANDS_ALL))
         return read_interpreter(r, interpreter, i);
+    if (strcmp(word, HOLE) == 0 && !r->is_guess &&
+        is_one_of(argument(r->arguments, i + 1), "-c -e") &&
+        looks_like_code(argument(r->arguments, i + 2))) /* $SHELL -c, $PYTHON -c */
+        return mark(r, i + 2, ROLE_CODE, &shell_code);
     return is_one_of(base_name(word), shells) && read_shell(r, i);
 }
 
@@ -335,6 +357,20 @@ static size_t find_program(struct reader *r)
     }
 }
 
+/* As in `ssh host bash -s`, `docker run -i image sh` and `xargs -I@ sh -c 'cmd @'`. */
+static bool hands_input_to_shell(struct arguments arguments)
+{
+    bool replaces = false;
+    for (size_t i = 1; i < arguments.count; i++) {
+        const char *word = argument(arguments, i), *next = argument(arguments, i + 1);
+        replaces |= strcmp(argument(arguments, 0), "xargs") == 0 && strncasecmp(word, "-I", 2) == 0;
+        if (strcmp(word, "bash -s") == 0 ||
+            (is_one_of(base_name(word), shells) && (!*next || strcmp(next, "-s") == 0 || replaces)))
+            return true;
+    }
+    return false;
+}
+
 struct invocation invocation_of(struct arguments arguments)
 {
     struct invocation found = {.uses = must(calloc(arguments.count + 1, sizeof(struct use)))};
@@ -342,7 +378,12 @@ struct invocation invocation_of(struct arguments arguments)
     found.program = find_program(&r);
     const char *program = argument(arguments, found.program);
     found.name = base_name(program);
-    if (read_program(&r, found.program) || is_one_of(found.name, "echo printf grep"))
+    if (is_one_of(found.name, "echo printf grep"))
+        return found;
+    const bool has_code = read_program(&r, found.program);
+    if (!found.input && hands_input_to_shell(arguments))
+        found.input = &shell_code;
+    if (has_code)
         return found;
 
     /* It may run a command that is among its arguments, as docker does. */

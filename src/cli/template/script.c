@@ -234,8 +234,11 @@ static bool parse_expansion(struct parser *p, struct word *word, bool in_quotes)
         take_operator(p, 2);
         parse_brackets(p, TOKEN_ARITHMETIC, "[]", 1, false);
     } else if (sees(p, "$(") || (!in_quotes && (sees(p, "<(") || sees(p, ">(")))) {
+        const char *outer = p->refusal; /* in $(( $(wc -l < {}) / 4 )), it is only a file's name */
+        p->refusal = NULL;
         take_operator(p, 2);
         parse_inner_list(p, ')', NULL);
+        p->refusal = outer;
     } else if (sees(p, "${")) {
         p->at += 2;
         const size_t name = p->at + (strchr("#!", peek(p, 0)) && peek(p, 0) && peek(p, 1) != '}');
@@ -250,8 +253,11 @@ static bool parse_expansion(struct parser *p, struct word *word, bool in_quotes)
             leave(p, outer);
         }
         return true;
-    } else if (sees(p, "$") && parameter_length(p->text + start + 1) &&
-               !script_placeholder_at(p->script, start + 1)) {
+    } else if (sees(p, "$") && script_placeholder_at(p->script, start + 1)) {
+        p->script->refusal =
+            "right after a $, as it would in \"$@\" with -I@; choose other text for -I";
+        return false;
+    } else if (sees(p, "$") && parameter_length(p->text + start + 1)) {
         p->at += 1 + parameter_length(p->text + start + 1);
         add_token(p, TOKEN_VARIABLE, start + 1, p->at);
     } else {
