@@ -49,17 +49,21 @@ noinst_LTLIBRARIES += src/libledger.la
 EXTRA_DIST += src/ledger/weir-ledger.sym
 
 src_libledger_la_SOURCES = \
-	src/ledger/claim.c src/ledger/commit.c src/ledger/dbthread.c src/ledger/dbthread.h \
-	src/ledger/key.c src/ledger/key.h src/ledger/ledger.c src/ledger/ledger.h \
+	src/ledger/callbacks.c src/ledger/claim.c src/ledger/commit.c src/ledger/count.c \
+	src/ledger/dbthread.c src/ledger/dbthread.h src/ledger/journal.c src/ledger/journal.h \
+	src/ledger/key.c src/ledger/key.h src/ledger/ledger.c src/ledger/ledger.h src/ledger/list.c \
 	src/ledger/liveness.c src/ledger/liveness.h src/ledger/load.c src/ledger/local_list.c \
-	src/ledger/local_list.h src/ledger/read.c src/ledger/runners.c src/ledger/sql.c \
-	src/ledger/sql.h src/ledger/store.c src/ledger/store.h src/ledger/txn.c src/ledger/work.c \
+	src/ledger/local_list.h src/ledger/location.c src/ledger/location.h src/ledger/pace.c \
+	src/ledger/runners.c src/ledger/schema.c src/ledger/sql.c src/ledger/sql.h \
+	src/ledger/store.c src/ledger/store.h src/ledger/txn.c src/ledger/walk.c src/ledger/work.c \
 	src/ledger/work.h
 if HAVE_SQLITE
-src_libledger_la_SOURCES += src/ledger/sqlite.c src/ledger/lockfile.c src/ledger/lockfile.h
+src_libledger_la_SOURCES += src/ledger/sqlite.c src/ledger/lockfile.c src/ledger/lockfile.h \
+	src/ledger/dbfile.c src/ledger/dbfile.h
 endif
 if HAVE_LIBPQ
-src_libledger_la_SOURCES += src/ledger/postgres.c src/ledger/libpq.c src/ledger/libpq.h
+src_libledger_la_SOURCES += src/ledger/postgres.c src/ledger/libpq.c src/ledger/libpq.h \
+	src/ledger/connect.c src/ledger/connect.h
 endif
 src_libledger_la_LIBADD = $(SQLITE_LIBS) $(DL_LIBS)
 
@@ -93,8 +97,10 @@ COMMAND_SOURCES = \
 	src/cli/input/cells.c src/cli/input/cells.h src/cli/input/input.c src/cli/input/input.h \
 	src/cli/input/lines.c src/cli/input/lines.h src/cli/input/rows.c src/cli/input/rows.h \
 	src/cli/input/source.c src/cli/input/source.h src/cli/input/table.c src/cli/input/table.h \
-	src/cli/ledger/reading.c src/cli/ledger/reading.h src/cli/ledger/results.c \
-	src/cli/ledger/runner.c src/cli/ledger/runner.h src/cli/ledger/status.c \
+	src/cli/ledger/batches.c src/cli/ledger/batches.h src/cli/ledger/identity.c \
+	src/cli/ledger/identity.h src/cli/ledger/reading.c src/cli/ledger/reading.h \
+	src/cli/ledger/results.c src/cli/ledger/runner.c src/cli/ledger/runner.h \
+	src/cli/ledger/sheet.c src/cli/ledger/sheet.h src/cli/ledger/status.c \
 	src/cli/options/flags.c src/cli/options/flags.h src/cli/options/help.c \
 	src/cli/options/options.c src/cli/options/options.h \
 	src/cli/output/joblog.c src/cli/output/joblog.h src/cli/output/json_record.c \

@@ -102,7 +102,7 @@ WRAP(int, sqlite3_step, (sqlite3_stmt *s), (s), ENOSPC, SQLITE_FULL)
 #define WRAP_FOUND(type, name, parameters, arguments, failure) \
     static type (*real_##name) parameters; \
     static type wrap_##name parameters { return fails(#name, EIO) ? (failure) : real_##name arguments; }
-WRAP_FOUND(PGresult *, PQexec, (PGconn *c, const char *s), (c, s), NULL)
+WRAP_FOUND(int, PQsendQuery, (PGconn *c, const char *s), (c, s), 0)
 WRAP_FOUND(int, PQsendQueryPrepared, (PGconn *c, const char *s, int n, const char *const *v,
                                       const int *l, const int *f, int r), (c, s, n, v, l, f, r), 0)
 WRAP_FOUND(int, PQpipelineSync, (PGconn *c), (c), 0)
@@ -115,7 +115,7 @@ void *__wrap_dlsym(void *library, const char *name)
     void *found = __real_dlsym(library, name);
 #define STEP_IN(function) \
     if (strcmp(name, #function) == 0) { real_##function = found; return wrap_##function; }
-    STEP_IN(PQexec) STEP_IN(PQsendQueryPrepared) STEP_IN(PQpipelineSync) STEP_IN(PQgetResult)
+    STEP_IN(PQsendQuery) STEP_IN(PQsendQueryPrepared) STEP_IN(PQpipelineSync) STEP_IN(PQgetResult)
     return found;
 }
 #endif

@@ -60,5 +60,9 @@ static inline void buffer_free(struct buffer *buffer)
 /* A buffer as an array. */
 #define buffer_items(buffer, type) ((type *)(void *)(buffer)->data)
 #define buffer_count(buffer, type) ((buffer)->len / sizeof(type))
+/* Walks such an array, which must not grow meanwhile. */
+#define array_each(type, it, buffer)                                                               \
+    for (__typeof__(type) *it = buffer_items(buffer, type);                                        \
+         (it) && (it) < buffer_items(buffer, type) + buffer_count(buffer, type); (it)++)
 
 #endif

@@ -6,7 +6,7 @@
 
 static const char help[] = "Usage: weir run [OPTION]... COMMAND... [::: VALUE...]...\n"
                            "       weir status [--watch] [--json] LEDGER\n"
-                           "       weir results [--json] LEDGER\n"
+                           "       weir results [OPTION]... LEDGER\n"
                            "\n"
                            "  run      run a command for each input, several at a time\n"
                            "  status   how far the jobs of a ledger have got\n"

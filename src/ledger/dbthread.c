@@ -1,196 +1,260 @@
-/* The database thread decides what to do next, under the lock, and releases it to run each commit.
- */
+/* The database thread tries a few steps in turn, and sleeps if none has anything to do. A step
+ * decides under the lock, and releases it to talk to the database. One that must wait says until
+ * when. */
 #include "ledger/dbthread.h"
 
-#define BATCH_WAIT WEIR_MS(5)    /* for more jobs to be added */
-#define STALE_CLAIM WEIR_MS(250) /* a claim that has waited this long was made too early */
+#define BATCH_WAIT WEIR_MS(5) /* for more jobs to be added */
 
-enum { MOST_AHEAD = 4096 };
-
-static bool is_wanted(const struct dbthread *k, size_t source)
+static void wake_by(struct dbthread *t, weir_ns time)
 {
-    const weir_work_opts *opts = &k->work->opts;
-    return sources[source].state == WEIR_LEDGER_PENDING || opts->resume_failed ||
-           (sources[source].state == WEIR_LEDGER_CUT_SHORT && opts->resume);
+    t->wake_at = time < t->wake_at ? time : t->wake_at;
 }
 
-static void rewind_cursors(struct dbthread *k, int64_t id)
+/* Whether the time has come. If not, the thread will wake for it. */
+static bool is_time(struct dbthread *t, weir_ns time)
+{
+    const bool has_passed = clock_passed(time);
+    if (!has_passed)
+        wake_by(t, time);
+    return has_passed;
+}
+
+static bool must_wind_up(const struct dbthread *t)
+{
+    return t->work->halted || t->ledger->stopped || t->ledger->error;
+}
+
+static bool is_idle(const struct dbthread *t)
+{
+    return t->work->active == 0 && !t->work->ended.first && !t->work->held.first;
+}
+
+/* ---- Where to claim ---- */
+
+static bool is_wanted(const struct dbthread *t, size_t source)
+{
+    const weir_work_opts *opts = &t->work->opts;
+    return sources[source].state == WEIR_LEDGER_PENDING || opts->resume_failed ||
+           (sources[source].state == WEIR_LEDGER_CUT_SHORT && (opts->resume || opts->rerun));
+}
+
+static void rewind_cursors(struct dbthread *t, int64_t id)
 {
     for (size_t i = 0; i < SOURCES; i++)
-        if (is_wanted(k, i) && id < k->cursors[i])
-            k->cursors[i] = id;
+        if (is_wanted(t, i) && id < t->cursors[i])
+            t->cursors[i] = id;
 }
 
 /* A pass under way is left to finish. Over a list with many gaps it can outlast a renewal. */
-static void restart_finished_passes(struct dbthread *k)
+static void restart_finished_passes(struct dbthread *t)
 {
     for (size_t i = 0; i < SOURCES; i++)
-        if (k->cursors[i] == EXHAUSTED && is_wanted(k, i))
-            k->cursors[i] = 0;
-}
-
-static bool must_wind_up(const struct dbthread *k)
-{
-    return k->work->halted || k->ledger->stopped || k->ledger->error;
+        if (t->cursors[i] == EXHAUSTED && is_wanted(t, i))
+            t->cursors[i] = 0;
 }
 
 /* Moves the cursor on to our own next rows. */
-static bool has_rows(struct dbthread *k, size_t source, struct id_range *range)
+static bool has_rows(struct dbthread *t, int64_t *cursor, struct id_range *range)
 {
-    if (k->cursors[source] != EXHAUSTED &&
-        !id_set_range(&k->ledger->own, &k->given_up, k->cursors[source], range))
-        k->cursors[source] = EXHAUSTED;
-    return k->cursors[source] != EXHAUSTED;
+    if (*cursor != EXHAUSTED && !id_set_range(&t->ledger->own, &t->given_up, *cursor, range))
+        *cursor = EXHAUSTED;
+    return *cursor != EXHAUSTED;
 }
 
-static void plan_claim(struct dbthread *k, struct commit *commit)
+/* Whether a suspect is still to be left by itself. */
+static bool is_in_trial(struct dbthread *t)
 {
-    struct work *work = k->work;
-    const size_t at_once = work->opts.at_once;
-    k->runs_suspect &= work->active > 0;
-    if (must_wind_up(k) || k->ledger->paused || k->runs_suspect ||
-        work->active >= at_once + work->ahead / 2 ||
-        work->unreported > 2 * (at_once + work->ahead) || !clock_passed(k->claim_at))
+    const struct work *work = t->work;
+    const struct claim *newest = claim_of(work->live.first ? work->live.first->prev : NULL);
+    if (!t->trial.token || work->fresh.first)
+        return t->trial.token != 0;
+    if (newest && newest->token == t->trial.token &&
+        (t->trial.suspicion == SUSPICION_FULL ||
+         !is_time(t, (newest->stage == CLAIM_STARTED ? newest->started_at : clock_now()) +
+                         HEAD_START)))
+        return true;
+    if (work->active != 1 || !newest ||
+        newest->token != t->trial.token) /* alone, it is still to blame */
+        t->trial.token = 0;
+    return false;
+}
+
+static void plan_claim(struct dbthread *t, struct commit *commit)
+{
+    struct work *work = t->work;
+    if (is_in_trial(t) || must_wind_up(t) || t->ledger->paused || !pace_wanted(work) ||
+        !is_time(t, t->claim_at))
         return;
-    while (commit->source < SOURCES && !has_rows(k, commit->source, &commit->range))
+    while (commit->source < SOURCES && !has_rows(t, &t->cursors[commit->source], &commit->range))
         commit->source++;
     if (commit->source == SOURCES)
         return;
-    if (sources[commit->source].suspect) {
+    if (sources[commit->source].suspicion == SUSPICION_NONE) {
+        pace_look_ahead(work);
+        commit->limit = pace_wanted(work);
+    } else if (sources[commit->source].suspicion == SUSPICION_FULL ||
+               work->demands[DEMAND_WAITING] > 0) {
         commit->limit = work->active == 0;
-        return;
+        wake_by(t, clock_now() + HEAD_START);
+    } else {
+        commit->limit = 1;
     }
-    const uint64_t fits = (uint64_t)(WORK_HORIZON / (work->typical + 1)) * at_once;
-    const size_t most =
-        4 * work->ahead + at_once < MOST_AHEAD ? 4 * work->ahead + at_once : MOST_AHEAD;
-    work->ahead = fits < most ? (size_t)fits : most;
-    commit->limit = at_once + work->ahead > work->active ? at_once + work->ahead - work->active : 0;
 }
 
-/* Jobs have become slow, so what we claimed ahead goes back for others to have. */
-static weir_ns shed_stale_claims(struct work *work)
+/* ---- The steps. Each returns whether it has done something. ---- */
+
+static bool store_additions(struct dbthread *t)
 {
-    if (work->active <= work->opts.at_once)
-        return WEIR_FOREVER;
-    if (!work->live.first) /* the caller does not wake us when it takes the fresh ones */
-        return clock_now() + STALE_CLAIM;
-    const struct claim *newest = claim_of(work->live.first->prev);
-    if (newest->stage == CLAIM_WAITING && !clock_passed(newest->claimed_at + STALE_CLAIM))
-        return newest->claimed_at + STALE_CLAIM;
-    size_t kept = 0;
-    list_each (it, &work->live)
-        if (newest->stage == CLAIM_WAITING && ++kept > work->opts.at_once)
-            claim_abandon(claim_of(it), false);
-    if (kept > 0) {
-        work->ahead = 0;
-        work->typical = STALE_CLAIM;
-    }
-    return clock_now() + STALE_CLAIM;
+    weir_ledger *ledger = t->ledger;
+    if (!ledger->batch_since || must_wind_up(t) ||
+        !(ledger->list_ended || is_time(t, ledger->batch_since + BATCH_WAIT)))
+        return false;
+    const bool wait = ledger->list_ended && !clock_passed(t->renew_at);
+    ledger->batch_since = clock_now();
+    pthread_mutex_unlock(&ledger->lock);
+    load_flush(ledger, wait);
+    pthread_mutex_lock(&ledger->lock);
+    return !clock_passed(t->renew_at); /* a long load must not keep us from renewing */
 }
 
-static void do_commit(struct dbthread *k, struct commit *commit)
+static void notice_additions(struct dbthread *t)
 {
-    struct work *work = k->work;
-    commit->ended = work->ended;
-    work->ended.first = NULL;
-    pthread_mutex_unlock(&k->ledger->lock);
-    if (commit_note_given_up(k, commit) && commit->limit > 0 &&
-        sources[commit->source].state != WEIR_LEDGER_PENDING)
-        commit->limit = 0; /* its range may hold them */
-    const bool alive = commit_run(k, commit);
-    pthread_mutex_lock(&k->ledger->lock);
+    const int64_t lowest = t->ledger->lowest_new;
+    if (lowest)
+        rewind_cursors(t, lowest);
+    if (lowest && t->work->opts.rerun && lowest < t->reset_cursor)
+        t->reset_cursor = lowest;
+    t->ledger->lowest_new = 0;
+}
+
+static bool reset_for_rerun(struct dbthread *t)
+{
+    struct id_range range;
+    if (must_wind_up(t) || clock_passed(t->renew_at) || !has_rows(t, &t->reset_cursor, &range))
+        return false;
+    t->reset_cursor = range.last + 1;
+    pthread_mutex_unlock(&t->ledger->lock);
+    commit_reset(t, range);
+    pthread_mutex_lock(&t->ledger->lock);
+    rewind_cursors(t, range.first);
+    return true;
+}
+
+static void take_ended(struct dbthread *t, struct commit *commit)
+{
+    commit->ended = t->work->ended;
+    t->work->ended.first = NULL;
+    list_each (it, &commit->ended) {
+        struct claim *claim = claim_of(it);
+        if (t->ledger->interrupted && claim->may_be_interrupted) {
+            claim->outcome.state = WEIR_LEDGER_CUT_SHORT;
+            claim->outcome.cause = "cancelled";
+        }
+        claim->public.state = claim->outcome.state;
+    }
+}
+
+static void pass_on(struct dbthread *t, struct commit *commit)
+{
+    struct work *work = t->work;
 
     for (struct link *it; (it = list_pop(&commit->ended));) {
-        if (claim_of(it)->outcome == WEIR_LEDGER_PENDING || claim_of(it)->abandoned)
-            rewind_cursors(k, claim_of(it)->id); /* it can be claimed again */
+        const struct claim *claim = claim_of(it);
+        if (claim->outcome.state == WEIR_LEDGER_PENDING || claim->abandoned)
+            rewind_cursors(t, (int64_t)claim->public.id); /* it can be claimed again */
+        work->unstored_bytes -= claim->outcome.output_len;
         list_append(&work->stored, it);
     }
-    for (struct link *it; (it = list_pop(&commit->claimed)); work->active++)
-        list_append(&work->fresh, it);
-    if (!alive) /* they may be running elsewhere by now */
-        claims_abandon(work, true);
+    const bool has_claimed = commit->claimed.first != NULL;
+    for (struct link *it; (it = list_pop(&commit->claimed));)
+        claim_enlist(claim_of(it));
+    if (has_claimed &&
+        work->has_revoked) /* these would overtake the ones that are on their way back */
+        claims_revoke(work, 0);
     pthread_cond_signal(&work->for_caller);
-
-    if (commit->renews) {
-        pthread_mutex_unlock(&k->ledger->lock);
-        if (!alive)
-            commit_join(k);
-        runners_sweep(k->ledger);
-        restart_finished_passes(k);
-        pthread_mutex_lock(&k->ledger->lock);
-    }
 }
 
-static bool has_nothing_to_claim(struct dbthread *k)
+/* Results, claims and the lease share one commit. */
+static bool commit_if_due(struct dbthread *t)
+{
+    struct work *work = t->work;
+    struct commit commit = {0};
+    plan_claim(t, &commit);
+    const bool lingers =
+        work->ahead && work->active && work->unstored_bytes <= MOST_UNSTORED_BYTES / 2;
+    if (commit.limit == 0 &&
+        !(work->ended.first && is_time(t, work->ended_since + (lingers ? WORK_HORIZON : 0))) &&
+        (t->ledger->error || !is_time(t, t->renew_at)))
+        return false;
+    if (work->has_revoked) /* until they are pending again, a claim would pass them by */
+        commit.limit = 0;
+    work->has_revoked = work->demands[DEMAND_REVOKED] > 0;
+
+    take_ended(t, &commit);
+    pthread_mutex_unlock(&t->ledger->lock);
+    const bool is_alive = commit_run(t, &commit);
+    pthread_mutex_lock(&t->ledger->lock);
+    pass_on(t, &commit);
+    if (!is_alive) /* they may be running elsewhere by now */
+        claims_abandon(work, lease_is_over);
+
+    if (commit.renews) {
+        pthread_mutex_unlock(&t->ledger->lock);
+        if (!is_alive)
+            commit_join(t);
+        runners_sweep(t->ledger);
+        restart_finished_passes(t);
+        pthread_mutex_lock(&t->ledger->lock);
+    }
+    return true;
+}
+
+static bool has_nothing_left(struct dbthread *t)
 {
     for (size_t i = 0; i < SOURCES; i++)
-        if (has_rows(k, i, &(struct id_range){0, 0}))
+        if (has_rows(t, &t->cursors[i], &(struct id_range){0, 0}))
             return false;
-    return !k->ledger->batch_since && (!k->work->opts.open_ended || k->ledger->list_ended);
+    return is_idle(t) && t->work->unreported == 0 && !t->ledger->batch_since &&
+           (!t->work->opts.open_ended || t->ledger->list_ended) && is_time(t, t->claim_at);
 }
 
 /* Before leaving, look once more for jobs that were handed back or whose runner has died. */
-static void check_again(struct dbthread *k)
+static bool look_once_more(struct dbthread *t)
 {
-    pthread_mutex_unlock(&k->ledger->lock);
-    const bool resumes = k->work->opts.resume || k->work->opts.resume_failed;
-    k->checked = runners_sweep(k->ledger) <= 0 || !resumes;
-    if (!k->checked)
-        k->claim_at = clock_now() + 4 * LOCKED_WAIT;
-    rewind_cursors(k, 0);
-    pthread_mutex_lock(&k->ledger->lock);
-}
-
-static weir_ns sooner(weir_ns a, weir_ns b)
-{
-    return a < b ? a : b;
-}
-
-/* Does one thing, or waits. False when the work is over. */
-static bool step(struct dbthread *k)
-{
-    struct work *work = k->work;
-    weir_ledger *ledger = k->ledger;
-    if (must_wind_up(k)) /* after an error, no result could be stored */
-        claims_abandon(work, ledger->error != 0);
-    const bool idle = work->active == 0 && !work->ended.first;
-    if (idle && must_wind_up(k))
+    if (t->checked || !has_nothing_left(t))
         return false;
-
-    if (ledger->batch_since && !must_wind_up(k) &&
-        (ledger->list_ended || clock_passed(ledger->batch_since + BATCH_WAIT))) {
-        const bool wait = ledger->list_ended;
-        ledger->batch_since = clock_now();
-        pthread_mutex_unlock(&ledger->lock);
-        load_flush(ledger, wait);
-        pthread_mutex_lock(&ledger->lock);
-        return true;
-    }
-    if (ledger->lowest_new)
-        rewind_cursors(k, ledger->lowest_new);
-    ledger->lowest_new = 0;
-
-    struct commit commit = {0};
-    plan_claim(k, &commit);
-    const weir_ns linger = work->ahead && work->active ? WORK_HORIZON : 0;
-    weir_ns due = work->ended.first ? work->ended_since + linger : WEIR_FOREVER;
-    if (!ledger->error)
-        due = sooner(due, k->renew_at);
-    if (commit.limit > 0 || clock_passed(due)) {
-        do_commit(k, &commit);
-    } else if (idle && work->unreported == 0 && has_nothing_to_claim(k) &&
-               clock_passed(k->claim_at)) {
-        if (k->checked)
-            return false;
-        check_again(k);
-    } else {
-        due = sooner(due, shed_stale_claims(work));
-        if (ledger->batch_since && !must_wind_up(k))
-            due = sooner(due, ledger->batch_since + BATCH_WAIT);
-        ledger_wait(ledger, &ledger->changed,
-                    k->claim_at > k->decided_at ? sooner(due, k->claim_at) : due);
-    }
+    const weir_work_opts *opts = &t->work->opts;
+    pthread_mutex_unlock(&t->ledger->lock);
+    t->checked =
+        runners_sweep(t->ledger) <= 0 || !(opts->resume || opts->resume_failed || opts->rerun);
+    if (!t->checked)
+        t->claim_at = clock_now() + 4 * LOCKED_WAIT;
+    rewind_cursors(t, 0);
+    pthread_mutex_lock(&t->ledger->lock);
     return true;
+}
+
+static void serve(struct dbthread *t)
+{
+    struct work *work = t->work;
+    for (;;) {
+        t->wake_at = claims_release_held(work);
+        if (t->ledger->error) /* no result could be stored */
+            claims_abandon(work, "");
+        else if (must_wind_up(t))
+            claims_revoke(work, 0);
+        if (must_wind_up(t) && is_idle(t))
+            return;
+        if (store_additions(t))
+            continue;
+        notice_additions(t);
+        if (reset_for_rerun(t) || commit_if_due(t) || look_once_more(t))
+            continue;
+        if (t->checked && has_nothing_left(t))
+            return;
+        wake_by(t, pace_shed(work));
+        ledger_wait(t->ledger, &t->ledger->changed, t->wake_at);
+    }
 }
 
 void *dbthread_main(void *arg)
@@ -198,20 +262,22 @@ void *dbthread_main(void *arg)
     struct work *work = arg;
     weir_ledger *ledger = work->ledger;
     /* Tokens only have to differ from those that other runners and our earlier calls have used. */
-    struct dbthread k = {
-        .work = work, .ledger = ledger, .token = ledger->liveness.runner + clock_now()};
-    commit_join(&k);
+    struct dbthread t = {.work = work,
+                         .ledger = ledger,
+                         .token = ledger->liveness.runner + clock_now(),
+                         .reset_cursor = work->opts.rerun ? 0 : EXHAUSTED};
+    commit_join(&t);
     runners_sweep(ledger);
     for (size_t i = 0; i < SOURCES; i++)
-        k.cursors[i] = is_wanted(&k, i) ? 0 : EXHAUSTED;
+        t.cursors[i] = is_wanted(&t, i) ? 0 : EXHAUSTED;
 
     pthread_mutex_lock(&ledger->lock);
-    do
-        k.decided_at = clock_now();
-    while (step(&k));
+    serve(&t);
     pthread_mutex_unlock(&ledger->lock);
-    runners_dismiss(ledger, ledger->liveness.runner, -1);
-    buffer_free(&k.given_up.words);
+    runners_dismiss(
+        ledger,
+        &(struct runner){.id = ledger->liveness.runner, .expires = -1, .vitals = VITALS_DEAD});
+    buffer_free(&t.given_up.words);
 
     pthread_mutex_lock(&ledger->lock);
     work->finished = true;

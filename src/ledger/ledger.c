@@ -46,23 +46,6 @@ void ledger_wait(weir_ledger *ledger, pthread_cond_t *cond, weir_ns deadline)
     pthread_cond_timedwait(cond, &ledger->lock, &until);
 }
 
-static int check_version(weir_ledger *ledger)
-{
-    struct txn txn = TXN(ledger, ACCESS_READ);
-    while (txn_next(&txn))
-        txn_run(&txn, SQL_VERSION, NOTHING);
-    const struct cell *row = rows_next(&txn.rows, SQL_VERSION, NULL);
-    const int64_t version = row ? row[0].number : 0;
-    rows_free(&txn.rows);
-    if (txn.error || version == SCHEMA_VERSION)
-        return txn.error;
-    if (version < SCHEMA_VERSION)
-        return ledger_fail(ledger, -EBADMSG, "this ledger is damaged: it has no format version");
-    return ledger_fail(ledger, -EPROTO,
-                       "this ledger has format %lld, from a newer weir; this one reads format %d",
-                       (long long)version, SCHEMA_VERSION);
-}
-
 static int read_opts(weir_ledger *ledger, const char *where, const weir_ledger_opts *user_opts)
 {
     weir_ledger_opts *opts = &ledger->opts;
@@ -98,12 +81,15 @@ int weir_ledger_open(weir_ledger **out, const char *where, const weir_ledger_opt
         return ledger_fail(ledger, rc, "cannot use /dev/null and /proc: %s", strerror(-rc));
     if ((rc = read_opts(ledger, where, opts)) < 0)
         return rc;
-    ledger->setup = (struct store_setup){ledger->where, ledger->liveness.place,
+    ledger->setup = (struct store_setup){ledger->where, ledger->liveness.machine,
                                          ledger->liveness.runner, ledger->opts.read_only};
     if ((rc = store_open(&ledger->store, &ledger->setup)) < 0)
         return ledger_fail(ledger, rc, "%s",
                            ledger->store ? ledger->store->message : "out of memory");
-    return check_version(ledger);
+    if ((rc = schema_prepare(ledger)) == 0 && !ledger->opts.read_only)
+        rc = txn_start_writing(ledger);
+    ledger->is_open = rc == 0;
+    return rc;
 }
 
 int weir_ledger_close(weir_ledger *ledger)
@@ -118,6 +104,8 @@ int weir_ledger_close(weir_ledger *ledger)
     buffer_free(&ledger->contents);
     buffer_free(&ledger->own.words);
     free(ledger->repeats.slots);
+    free(ledger->list.command);
+    buffer_free(&ledger->list.adopted);
     free(ledger->where);
     pthread_cond_destroy(&ledger->changed);
     pthread_mutex_destroy(&ledger->lock);
@@ -138,12 +126,21 @@ static int set_flag(weir_ledger *ledger, bool *flag, bool value)
 
 int weir_ledger_end_list(weir_ledger *ledger)
 {
+    if (ledger && ledger->list.preview)
+        return load_flush(ledger, true);
     return ledger ? set_flag(ledger, &ledger->list_ended, true) : -EINVAL;
 }
 
 int weir_ledger_stop(weir_ledger *ledger)
 {
     return ledger ? set_flag(ledger, &ledger->stopped, true) : -EINVAL;
+}
+
+int weir_ledger_interrupt(weir_ledger *ledger)
+{
+    if (ledger)
+        set_flag(ledger, &ledger->interrupted, true);
+    return weir_ledger_stop(ledger);
 }
 
 int weir_ledger_pause(weir_ledger *ledger, bool paused)

@@ -8,10 +8,12 @@
 /* clang-format off */
 #define LIBPQ_FUNCTIONS(X) \
     X(PQclear) X(PQcmdStatus) X(PQconnectdbParams) X(PQconninfoFree) X(PQconninfoParse) \
-    X(PQconsumeInput) X(PQenterPipelineMode) X(PQerrorMessage) X(PQexec) X(PQfinish) X(PQftype) \
+    X(PQconsumeInput) X(PQenterPipelineMode) X(PQerrorMessage) X(PQfinish) X(PQftype) \
     X(PQgetResult) X(PQgetlength) X(PQgetvalue) X(PQisBusy) X(PQnfields) X(PQntuples) \
     X(PQpipelineSync) X(PQresultErrorField) X(PQresultStatus) X(PQsendPrepare) \
-    X(PQsendQueryParams) X(PQsendQueryPrepared) X(PQsetNoticeProcessor) X(PQsocket) X(PQstatus)
+    X(PQsendQueryParams) X(PQsendQueryPrepared) X(PQsetNoticeProcessor) X(PQsocket) X(PQstatus) \
+    X(PQbackendPID) X(PQconnectPoll) X(PQconnectStartParams) X(PQconnectionNeedsPassword) \
+    X(PQexitPipelineMode) X(PQfreemem) X(PQhost) X(PQsendQuery) X(PQsetErrorVerbosity)
 /* clang-format on */
 
 struct libpq {

@@ -21,23 +21,22 @@ static bool others_use(const struct lockfile *file)
     return fcntl(file->fd, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
 }
 
-void lockfile_open(struct lockfile *file, struct store *store, const char *database,
-                   const struct store_setup *setup)
+void lockfile_open(struct lockfile *file, struct store *store)
 {
-    file->place = setup->place;
-    if (asprintf(&file->path, "%s-lock", database) < 0) {
+    *file = (struct lockfile){.fd = -1, .is_readers = store->setup->read_only};
+    if (asprintf(&file->path, "%s-lock", store->path) < 0) {
         file->path = NULL;
         store_fail(store, -ENOMEM, "out of memory");
         return;
     }
-    file->fd = open(file->path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (file->fd < 0 && !(setup->read_only && (errno == EACCES || errno == EROFS)))
+    file->fd = open(file->path, (file->is_readers ? O_RDONLY : O_RDWR | O_CREAT) | O_CLOEXEC, 0666);
+    if (file->fd < 0 && !file->is_readers)
         store_fail(store, -errno, "%s: %s", file->path, strerror(errno));
 }
 
 void lockfile_lock(struct lockfile *file, struct store *store)
 {
-    while (file->fd >= 0 && flock(file->fd, LOCK_EX) != 0) {
+    while (file->fd >= 0 && flock(file->fd, file->is_readers ? LOCK_SH : LOCK_EX) != 0) {
         if (errno != EINTR) {
             store_fail(store, -errno, "cannot lock %s: %s; on a shared file system, use PostgreSQL",
                        file->path, strerror(errno));
@@ -62,7 +61,7 @@ void lockfile_enter(struct lockfile *file, struct store *store)
         store_fail(store, -errno, "%s: %s", file->path, strerror(errno));
         return;
     }
-    const bool ours = strcmp(place, file->place) == 0;
+    const bool ours = strcmp(place, store->setup->machine) == 0;
     const time_t silence = time(NULL) - status.st_mtime;
     if (!ours && *place && (file->entered || silence < SILENCE_SECONDS || others_use(file))) {
         file->entered = false;
@@ -72,9 +71,12 @@ void lockfile_enter(struct lockfile *file, struct store *store)
                    (int)strcspn(place, " "), place, SILENCE_SECONDS);
         return;
     }
+    if (file->is_readers)
+        return;
     if (!ours || silence > 1) {
-        const size_t len = strlen(file->place) + 1;
-        if (pwrite(file->fd, file->place, len, 0) != (ssize_t)len || (!ours && fsync(file->fd)))
+        const size_t len = strlen(store->setup->machine) + 1;
+        if (pwrite(file->fd, store->setup->machine, len, 0) != (ssize_t)len ||
+            (!ours && fsync(file->fd)))
             store_fail(store, -errno, "%s: %s", file->path, strerror(errno));
     }
     if (!file->entered)
@@ -82,12 +84,22 @@ void lockfile_enter(struct lockfile *file, struct store *store)
     file->entered = true;
 }
 
-/* Under the lock. The last to leave lets another machine in at once. */
-void lockfile_close(struct lockfile *file, bool remove)
+bool lockfile_names_user(const struct lockfile *file)
 {
-    if (file->entered && !others_use(file) &&
-        (remove ? unlink(file->path) : ftruncate(file->fd, 0)))
-        file->entered = false; /* then it only has to wait */
+    struct stat status;
+    return file->fd >= 0 && fstat(file->fd, &status) == 0 && status.st_size > 0;
+}
+
+bool lockfile_is_last(const struct lockfile *file)
+{
+    return file->entered && !others_use(file);
+}
+
+void lockfile_close(struct lockfile *file, enum lockfile_end how)
+{
+    if (how != LOCKFILE_LEAVE &&
+        (how == LOCKFILE_REMOVE ? unlink(file->path) : ftruncate(file->fd, 0)))
+        file->entered = false; /* then the next machine only has to wait */
     if (file->fd >= 0) {
         /* A spawn in flight holds a copy of the descriptor, so closing would not be enough. */
         mark_use(file, F_UNLCK);
@@ -95,4 +107,5 @@ void lockfile_close(struct lockfile *file, bool remove)
         close(file->fd);
     }
     free(file->path);
+    *file = (struct lockfile){.fd = -1};
 }

@@ -13,18 +13,26 @@
 
 struct lockfile {
     char *path;
-    const char *place;
-    int fd; /* -1 for a reader that may not write here */
-    bool entered;
+    int fd; /* -1 for a reader if there is none */
+    bool is_readers, entered;
 };
 
-/* These report through store_fail. */
-void lockfile_open(struct lockfile *file, struct store *store, const char *database,
-                   const struct store_setup *setup);
+/* These report through store_fail. A reader creates and writes nothing, and its lock is shared. */
+void lockfile_open(struct lockfile *file, struct store *store);
 void lockfile_lock(struct lockfile *file, struct store *store);
 void lockfile_enter(struct lockfile *file,
                     struct store *store); /* before each use of the database */
 void lockfile_unlock(struct lockfile *file);
-void lockfile_close(struct lockfile *file, bool remove);
+
+/* These under the lock. */
+bool lockfile_names_user(
+    const struct lockfile *file); /* one is at work, or did not leave in order */
+bool lockfile_is_last(const struct lockfile *file);
+enum lockfile_end {
+    LOCKFILE_LEAVE,
+    LOCKFILE_EMPTY, /* which lets another machine in at once */
+    LOCKFILE_REMOVE
+};
+void lockfile_close(struct lockfile *file, enum lockfile_end how);
 
 #endif

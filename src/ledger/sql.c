@@ -1,48 +1,22 @@
 /* States are the numbers of weir_ledger_state: 0 pending, 1 running, 2 succeeded, 3 failed and
  * 4 cut short. "state <> 2" is spelled out wherever the partial index is to be used. That index is
- * on "id + 0", or PostgreSQL would walk the primary key whenever most jobs share one state. */
+ * on "id + 0", or PostgreSQL would walk the primary key whenever most jobs share one state.
+ *
+ * [a|b] is a in format 2 and b in format 1. schema.c has the tables. */
 #include "ledger/sql.h"
 
 #include "base/buffer.h"
 
-const char *const sql_schema[] = {
-    "CREATE TABLE weir_format (version BIGINT NOT NULL)", "INSERT INTO weir_format VALUES (1)",
+#define HAS_LOST                                                                                   \
+    " WHERE ($1 <> 0 AND NOT EXISTS (SELECT 1 FROM weir_job WHERE id = $1 AND key = $2"            \
+    " AND [coalesce(origin, 0)|0] = $3)) OR ($5 <> 0 AND NOT EXISTS (SELECT 1 FROM weir_runner"    \
+    " WHERE id = $4 AND [commits|0] BETWEEN $5 AND $6))"
 
-    "CREATE TABLE weir_job (id @ID PRIMARY KEY, key TEXT NOT NULL UNIQUE,"
-    " command @BYTES NOT NULL, config @BYTES NOT NULL)",
-
-    /* Apart from the job, so that a claim rewrites little. `prior` is what handing back restores.
-     */
-    "CREATE TABLE weir_state (id @ID PRIMARY KEY, state BIGINT NOT NULL DEFAULT 0,"
-    " prior BIGINT NOT NULL DEFAULT 0, runs BIGINT NOT NULL DEFAULT 0,"
-    " crashes BIGINT NOT NULL DEFAULT 0, runner BIGINT, token BIGINT, started BIGINT, ended BIGINT,"
-    " wall BIGINT, code BIGINT, signal BIGINT, cause @BYTES, dropped BIGINT, output @BYTES)",
-    "CREATE INDEX weir_unsucceeded ON weir_state (state, (id + 0)) WHERE state <> 2",
-
-    /* `expires` is 0 once the runner has left or been declared dead. */
-    "CREATE TABLE weir_runner (id @ID PRIMARY KEY, place @BYTES NOT NULL, host @BYTES NOT NULL,"
-    " pid BIGINT NOT NULL, since BIGINT NOT NULL, expires BIGINT NOT NULL)",
-
-    "CREATE VIEW weir_configs AS"
-    " SELECT id, key, @TEXT(command) AS command, @TEXT(config) AS config FROM weir_job",
-
-    "CREATE VIEW weir_status AS SELECT j.id, j.key,"
-    " CASE s.state WHEN 0 THEN 'pending' WHEN 1 THEN 'running' WHEN 2 THEN 'succeeded'"
-    " WHEN 3 THEN 'failed' ELSE 'cut short' END AS state, @TEXT(r.host) AS host, r.pid,"
-    " CASE WHEN s.state <> 0 THEN @TIME(s.started / 1e6@EPOCH) END AS started, s.runs, s.crashes,"
-    " CASE WHEN s.state > 1 THEN @TEXT(s.cause) END AS cause"
-    " FROM weir_job j JOIN weir_state s ON s.id = j.id LEFT JOIN weir_runner r ON r.id = s.runner",
-
-    "CREATE VIEW weir_results AS SELECT j.id, j.key, @TEXT(j.config) AS config,"
-    " CASE s.state WHEN 2 THEN 'succeeded' ELSE 'failed' END AS state, s.code, s.signal,"
-    " s.wall / 1e6 AS seconds, @TEXT(s.output) AS output, s.dropped AS output_dropped"
-    " FROM weir_job j JOIN weir_state s ON s.id = j.id WHERE s.state IN (2, 3)",
-    NULL};
-
-/* A job that has crashed twice is a suspect. A job that fails during a run is not retried in it. */
+/* $2 is an enum suspicion. A job that fails during a run is not retried in it. */
 #define CLAIMABLE                                                                                  \
     " FROM weir_state WHERE state <> 2 AND state = $1 AND id + 0 >= $4"                            \
-    " AND (crashes >= 2) = ($2 = 1) AND (state <> 3 OR ended < $3)"
+    " AND CASE WHEN crashes < 2 THEN 0 WHEN crashes = 2 THEN 1 ELSE 2 END = $2"                    \
+    " AND (state <> 3 OR ended < $3)"
 
 /* If we were taken for dead meanwhile, that was no crash of a job that never started. */
 #define HAND_BACK                                                                                  \
@@ -50,21 +24,64 @@ const char *const sql_schema[] = {
     " crashes = CASE WHEN state = 1 THEN crashes ELSE crashes - 1 END,"                            \
     " runner = CASE WHEN prior <> 0 THEN runner END"
 
-const char *const sql_statements[SQL_COUNT_OF_STATEMENTS] = {
-    [SQL_VERSION] = "SELECT version FROM weir_format",
+#define IS_TO_BLAME "crashes >= 2 AND token = (SELECT on_trial FROM weir_runner WHERE id = $1)"
 
-    [SQL_FIND_JOB] = "SELECT $2, id FROM weir_job WHERE key = $1",
+#define LAST_JOB "(SELECT coalesce(max(id), 0) FROM weir_job)"
+#define LAST_STATE "(SELECT coalesce(max(id), 0) FROM weir_state)"
+
+#define ROW_SIZE                                                                                   \
+    "length(CAST(j.config AS @BLOB)) + length(CAST(j.command AS @BLOB))"                           \
+    " + CASE WHEN $5 = 1 THEN coalesce(length(CAST(s.output AS @BLOB)), 0) ELSE 0 END"
+
+static const char *const statements[SQL_COUNT_OF_STATEMENTS] = {
+    [SQL_FIND_LOSS] = "SELECT $1" HAS_LOST,
+
+    /* Portable SQL can raise an error only by breaking a constraint. */
+    [SQL_FAIL_ON_LOSS] = "INSERT INTO weir_format (version) SELECT NULL" HAS_LOST,
+
+    [SQL_NOTE_COMMIT] =
+        "UPDATE weir_runner SET commits = $2, on_trial = $3 WHERE id = $1 RETURNING id",
+
+    [SQL_FIND_JOB] = "SELECT $2, id, [origin|id - id] FROM weir_job WHERE key = $1",
+
+    [SQL_FIND_ALIAS] = "SELECT $2, id, origin, key FROM weir_job"
+                       " WHERE id = (SELECT id FROM weir_alias WHERE alias = $1)",
+
+    [SQL_PEEK] = "SELECT $2, [coalesce(number, id)|id], id, state, runner, token, prior"
+                 " FROM weir_state WHERE id = $1",
+
+    [SQL_PEEK_LIST] = "SELECT [jobs FROM weir_list|id - id FROM weir_job] WHERE key = $1",
 
     /* Ids have no gaps, so that a list is a few ranges of them. */
-    [SQL_ADD_JOB] = "INSERT INTO weir_job (id, key, command, config)"
-                    " VALUES ((SELECT coalesce(max(id), 0) + 1 FROM weir_job), $1, $3, $4)"
-                    " ON CONFLICT (key) DO NOTHING RETURNING $2, id",
+    [SQL_ADD_JOB] = "INSERT INTO weir_job VALUES (" LAST_JOB " + 1, $1, $2, $3, $4)"
+                    " ON CONFLICT (key) DO NOTHING",
 
-    [SQL_ADD_STATES] = "INSERT INTO weir_state (id) SELECT id FROM weir_job"
-                       " WHERE id > (SELECT coalesce(max(id), 0) FROM weir_state)",
+    [SQL_COUNT_ADDED] =
+        "UPDATE weir_list SET jobs = jobs + " LAST_JOB " - " LAST_STATE " WHERE key = $1",
 
-    [SQL_JOIN] = "INSERT INTO weir_runner VALUES ($1, $3, $4, $5, weir_now(), weir_now() + $2)"
-                 " ON CONFLICT (id) DO UPDATE SET expires = excluded.expires RETURNING weir_now()",
+    [SQL_ADD_STATES] = "INSERT INTO weir_state (id, number)"
+                       " SELECT id, id - " LAST_JOB " + (SELECT jobs FROM weir_list WHERE key = $1)"
+                       " FROM weir_job WHERE id > " LAST_STATE,
+
+    [SQL_DIRECTORIES] = "SELECT command, absolute, relative FROM weir_directory WHERE key = $1",
+
+    [SQL_ADD_DIRECTORY] = "INSERT INTO weir_directory SELECT $1, $2, $3, $4 WHERE NOT EXISTS"
+                          " (SELECT 1 FROM weir_directory WHERE key = $1"
+                          " AND ($5 = 1 OR (absolute = $3 AND relative = $4)))",
+
+    [SQL_LIST] = "SELECT l.has_batches, l.has_aliases, f.last_of_format_1, l.jobs + 1"
+                 " FROM weir_format f LEFT JOIN weir_list l ON l.key = $1",
+
+    [SQL_ADD_LIST] = "INSERT INTO weir_list VALUES ($1, $2, $3, $4) ON CONFLICT (key) DO UPDATE"
+                     " SET has_batches = weir_list.has_batches | excluded.has_batches",
+
+    [SQL_ADD_ALIAS] = "INSERT INTO weir_alias VALUES ($1, $2) ON CONFLICT (alias) DO NOTHING",
+
+    [SQL_SET_NUMBER] = "UPDATE weir_state SET number = $2 WHERE id = $1 AND number IS NULL",
+
+    [SQL_JOIN] =
+        "INSERT INTO weir_runner VALUES ($1, $3, $4, $5, weir_now(), weir_now() + $2, 0, 0)"
+        " ON CONFLICT (id) DO UPDATE SET expires = excluded.expires RETURNING weir_now()",
 
     [SQL_RENEW] = "UPDATE weir_runner SET expires = weir_now() + $2"
                   " WHERE id = $1 AND expires > 0 RETURNING id",
@@ -73,24 +90,32 @@ const char *const sql_statements[SQL_COUNT_OF_STATEMENTS] = {
         "SELECT id, place, expires, since, weir_now() FROM weir_runner WHERE expires > 0"
         " OR id IN (SELECT runner FROM weir_state WHERE state <> 2 AND state = 1)",
 
-    /* A renewal since we looked leaves the runner alive, and its jobs with it. */
-    [SQL_DISMISS] = "UPDATE weir_runner SET expires = 0 WHERE id = $1 AND $2 IN (expires, -1)",
+    /* A renewal since we looked leaves the runner alive, and its jobs with it. Here and below, a
+     * runner that froze in mid-commit holds its rows, and we must not wait for it. */
+    [SQL_DISMISS] = "UPDATE weir_runner SET expires = 0 WHERE id IN"
+                    " (SELECT id FROM weir_runner WHERE id = $1 AND $2 IN (expires, -1) @SKIP)",
 
     /* The token stays, so a late result is still accepted until someone claims the job again. */
     [SQL_CUT_SHORT] =
         "UPDATE weir_state SET crashes = crashes + 1, ended = weir_now(), wall = 0, code = -1,"
-        " signal = 0, output = NULL, dropped = 0,"
-        " state = CASE WHEN crashes >= 2 THEN 3 ELSE 4 END, cause = CAST(CASE WHEN crashes >= 2"
-        " THEN 'its runner died three times' ELSE 'its runner died' END AS @BYTES)"
-        " WHERE state <> 2 AND state = 1 AND runner = $1"
+        " signal = 0, output = NULL, dropped = 0, stderr = NULL, cpu = NULL, peak = NULL,"
+        " state = CASE WHEN " IS_TO_BLAME
+        " THEN 3 ELSE 4 END, cause = CAST(CASE WHEN NOT (" IS_TO_BLAME
+        ") THEN 'its runner died' WHEN crashes = 2 THEN 'its runner died three times'"
+        " ELSE 'its runner kept dying' END AS @BYTES)"
+        " WHERE id IN (SELECT id FROM weir_state WHERE state <> 2 AND state = 1 AND runner = $1 "
+        "@SKIP)"
         " AND EXISTS (SELECT 1 FROM weir_runner WHERE id = $1 AND expires = 0)",
+
+    [SQL_RESET] = "UPDATE weir_state SET state = 0, crashes = 0, token = NULL, runner = NULL"
+                  " WHERE id BETWEEN $1 AND $2 AND state + 0 > 1 AND ended < $3",
 
     /* Unless it is materialised, PostgreSQL may run the subquery again and claim more. */
     [SQL_CLAIM] = "WITH picked AS MATERIALIZED (SELECT id" CLAIMABLE
                   " AND id + 0 <= $5 ORDER BY id + 0 LIMIT $6 @SKIP)"
                   " UPDATE weir_state SET prior = state, state = 1, runs = runs + 1, runner = $7,"
                   " token = $8, started = weir_now() WHERE id IN (SELECT id FROM picked)"
-                  " RETURNING id",
+                  " RETURNING id, coalesce(number, id)",
 
     [SQL_NEXT] = "SELECT id" CLAIMABLE " ORDER BY id + 0 LIMIT 1",
 
@@ -99,38 +124,61 @@ const char *const sql_statements[SQL_COUNT_OF_STATEMENTS] = {
     [SQL_UNDO_CLAIM] = HAND_BACK " WHERE state <> 2 AND state > 0 AND token = $1",
 
     /* Only the token is checked, so storing the same result twice is harmless. */
-    [SQL_FINISH] =
-        "UPDATE weir_state SET state = $4, started = weir_now() - $5, ended = weir_now(),"
-        " wall = $5, code = $6, signal = $7, cause = $8, output = $9, dropped = $10,"
-        " crashes = CASE WHEN $4 = 4 THEN crashes ELSE 0 END"
-        " WHERE id = $1 AND token = $2 RETURNING $3",
+    [SQL_FINISH] = "UPDATE weir_state SET state = $4, started = weir_now() - $5 - $6,"
+                   " ended = weir_now() - $5, wall = $6, code = $7, signal = $8, cause = $9,"
+                   " output = $10, dropped = $11, stderr = $12, cpu = $13, peak = $14,"
+                   " crashes = CASE WHEN $4 = 4 THEN crashes ELSE 0 END"
+                   " WHERE id = $1 AND token = $2 RETURNING $3",
 
-    [SQL_COUNT] = "SELECT state, CASE WHEN state = 1 THEN runner END, count(*),"
-                  " count(CASE WHEN state IN (2, 3) AND ended >= $1 THEN 1 END)"
-                  " FROM weir_state GROUP BY 1, 2",
+    [SQL_COUNT] =
+        "SELECT state, count(*), count(CASE WHEN state IN (2, 3) AND ended >= $1 THEN 1 END),"
+        " max(ended) FROM weir_state WHERE state <> 1 GROUP BY 1",
 
-    [SQL_UNSUCCEEDED] = "SELECT id, runner FROM weir_state WHERE state <> 2 AND state = $1"
-                        " AND id + 0 > $2 ORDER BY id + 0 LIMIT $3",
+    [SQL_COUNT_RANGE] = "SELECT state, count(*) FROM weir_state WHERE state <> 2"
+                        " AND state IN (0, 3, 4) AND id + 0 BETWEEN $1 AND $2 GROUP BY 1",
 
-    [SQL_ROWS] = "SELECT s.id, j.key, j.command, j.config, s.state, s.runner, r.host, r.pid,"
-                 " s.started, s.wall, s.code, s.signal, s.cause, s.output, s.dropped, s.runs,"
-                 " s.crashes FROM weir_state s CROSS JOIN weir_job j"
-                 " LEFT JOIN weir_runner r ON r.id = s.runner"
-                 " WHERE j.id = s.id AND s.id > $1 AND j.id > $1"
-                 " AND ($3 >> CAST(s.state AS INTEGER)) & 1 = 1 ORDER BY s.id LIMIT $2",
+    [SQL_AUDIT] =
+        "SELECT " LAST_JOB " - count(state),"
+        " max(CASE WHEN id BETWEEN $1 AND $2 AND state > 1 THEN ended END) FROM weir_state",
+
+    [SQL_RUNNING] =
+        "SELECT id, state, runner, token, prior FROM weir_state WHERE state <> 2 AND state = 1",
+
+    /* A row that is larger than $4 comes without its text, so that a page has a bounded size. */
+    [SQL_ROWS] =
+        "SELECT s.id, s.state, s.runner, s.token, s.prior, j.key, r.host, r.pid, s.started,"
+        " s.wall, s.code, s.signal, s.cause, s.dropped, s.runs, s.crashes,"
+        " [s.cpu|s.id - s.id], [s.peak|s.id - s.id], CASE WHEN $5 = 1 THEN [s.stderr|NULL] END, "
+        "CAST(" ROW_SIZE " AS BIGINT),"
+        " CASE WHEN " ROW_SIZE " <= $4 THEN j.command END,"
+        " CASE WHEN " ROW_SIZE " <= $4 THEN j.config END,"
+        " CASE WHEN $5 = 1 AND " ROW_SIZE " <= $4 THEN s.output END"
+        " FROM weir_state s CROSS JOIN weir_job j LEFT JOIN weir_runner r ON r.id = s.runner"
+        " WHERE j.id = s.id AND s.id > $1 AND j.id > $1"
+        " AND ($3 >> CAST(s.state AS INTEGER)) & 1 = 1 ORDER BY s.id LIMIT $2",
 };
 
-char *sql_translate(const char *sql, const struct dialect *dialect)
+char *sql_statement(enum statement statement, int format, const struct dialect *dialect)
 {
-    const char *const words[][2] = {
-        {"@ID", dialect->id},     {"@BYTES", dialect->bytes}, {"@SKIP", dialect->skip_locked},
-        {"@TEXT", dialect->text}, {"@TIME", dialect->time},   {"@EPOCH", dialect->epoch},
-        {"$", dialect->parameter}};
+    return sql_translate(statements[statement], format, dialect);
+}
+
+char *sql_translate(const char *sql, int format, const struct dialect *dialect)
+{
+    const char *const words[][2] = {{"@ID", dialect->id},       {"@BYTES", dialect->bytes},
+                                    {"@BLOB", dialect->blob},   {"@SKIP", dialect->skip_locked},
+                                    {"@TEXT", dialect->text},   {"@TIME", dialect->time},
+                                    {"@EPOCH", dialect->epoch}, {"$", dialect->parameter}};
     struct buffer out = {0};
     while (*sql) {
-        const size_t plain = strcspn(sql, "@$");
+        const size_t plain = strcspn(sql, "@$[");
         buffer_add(&out, sql, plain);
         sql += plain;
+        if (*sql == '[') {
+            const char *choice = 1 + (format == 1 ? strchr(sql, '|') : sql);
+            buffer_add(&out, choice, strcspn(choice, "|]"));
+            sql = strchr(sql, ']') + 1;
+        }
         for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
             if (strncmp(sql, words[i][0], strlen(words[i][0])) == 0) {
                 buffer_add_text(&out, words[i][1]);

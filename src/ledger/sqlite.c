@@ -1,155 +1,118 @@
-/* A ledger in a SQLite file. */
+/* A ledger in SQLite: its transactions. dbfile.c looks after the files. */
 #include "base/clock.h"
-#include "ledger/lockfile.h"
-
-#include <sqlite3.h>
-
-#define APPLICATION_ID "2003134834" /* "weir" */
+#include "ledger/dbfile.h"
 
 struct sqlite_store {
     struct store store;
-    sqlite3 *db;
-    const char *name;
-    struct lockfile lockfile;
-    bool locked, is_ledger;
+    struct dbfile file;
+    bool is_locked;
     sqlite3_stmt *prepared[SQL_COUNT_OF_STATEMENTS];
 };
 
-static const struct dialect dialect = {"INTEGER", "TEXT", "", "", "datetime", ", 'unixepoch'", "?"};
+static const struct dialect dialect = {"INTEGER", "TEXT",     "BLOB",          "",
+                                       "",        "datetime", ", 'unixepoch'", "?"};
+
+static const char *const before_format_1[] = {NULL};
+
+/* Python refuses to read TEXT that is not UTF-8, so such bytes are stored as a BLOB. */
+static const char *const after_format_2[] = {
+    "UPDATE weir_state SET output = CAST(output AS BLOB) WHERE NOT weir_is_utf8(output)",
+    "UPDATE weir_job SET command = CAST(command AS BLOB) WHERE NOT weir_is_utf8(command)",
+    "UPDATE weir_job SET config = CAST(config AS BLOB) WHERE NOT weir_is_utf8(config)", NULL};
 
 static struct sqlite_store *self(struct store *store)
 {
     return (struct sqlite_store *)store;
 }
 
-static bool check(struct sqlite_store *s, int rc)
+static bool is_utf8(const unsigned char *at, size_t len)
 {
-    const int system = sqlite3_system_errno(s->db);
-    switch (rc & 0xff) {
-    case SQLITE_OK:
-    case SQLITE_ROW:
-    case SQLITE_DONE: return true;
-    case SQLITE_NOTADB:
-        store_fail(&s->store, -EBADMSG, "%s is not a weir ledger, nor any SQLite database",
-                   s->name);
-        break;
-    case SQLITE_CORRUPT:
-        store_fail(&s->store, -EBADMSG, "%s is damaged or truncated", s->name);
-        break;
-    case SQLITE_READONLY:
-        store_fail(&s->store, -EROFS, "%s, or its directory, is read-only", s->name);
-        break;
-    case SQLITE_FULL: store_fail(&s->store, -ENOSPC, "%s: the disk is full", s->name); break;
-    case SQLITE_BUSY:
-        store_fail(&s->store, STORE_TRY_AGAIN, "%s is locked by another program", s->name);
-        break;
-    case SQLITE_CANTOPEN:
-    case SQLITE_IOERR:
-        store_fail(&s->store, system ? -system : -EIO, "%s: %s", s->name,
-                   system ? strerror(system) : sqlite3_errstr(rc));
-        break;
-    default:
-        store_fail(&s->store, rc == SQLITE_NOMEM ? -ENOMEM : -EIO, "%s: %s", s->name,
-                   sqlite3_errmsg(s->db));
+    for (const unsigned char *end = at + len; at < end;) {
+        const unsigned first = *at++;
+        if (first < 0x80)
+            continue;
+        size_t more = first >= 0xf0 ? 3 : first >= 0xe0 ? 2 : 1;
+        /* These bounds leave out overlong forms, surrogates, and all that is past U+10FFFF. */
+        const unsigned least = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
+        const unsigned most = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
+        if (first < 0xc2 || first > 0xf4 || (size_t)(end - at) < more || *at < least || *at > most)
+            return false;
+        for (; more > 0; more--)
+            if ((*at++ & 0xc0) != 0x80)
+                return false;
     }
-    return false;
+    return true;
 }
 
-static sqlite3_stmt *prepare(struct sqlite_store *s, const char *sql)
+static void sql_is_utf8(sqlite3_context *context, int argc, sqlite3_value **argv)
 {
-    sqlite3_stmt *statement = NULL;
-    char *translated = sql_translate(sql, &dialect);
-    if (translated)
-        check(s, sqlite3_prepare_v2(s->db, translated, -1, &statement, NULL));
-    else
-        store_fail(&s->store, -ENOMEM, "out of memory");
-    free(translated);
-    return statement;
+    (void)argc;
+    const unsigned char *bytes = sqlite3_value_blob(argv[0]);
+    sqlite3_result_int(context, !bytes || is_utf8(bytes, (size_t)sqlite3_value_bytes(argv[0])));
 }
 
-/* Returns the first column of the first row, if there is one. */
-static int64_t execute(struct sqlite_store *s, const char *sql)
-{
-    sqlite3_stmt *statement = s->store.error ? NULL : prepare(s, sql);
-    const int rc = statement ? sqlite3_step(statement) : SQLITE_OK;
-    const int64_t value = check(s, rc) && rc == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
-    sqlite3_finalize(statement);
-    return value;
-}
-
-static void now(sqlite3_context *context, int argc, sqlite3_value **argv)
+static void sql_now(sqlite3_context *context, int argc, sqlite3_value **argv)
 {
     (void)argc, (void)argv;
     sqlite3_result_int64(context, clock_read(CLOCK_REALTIME) / 1000);
 }
 
-static void roll_back(struct sqlite_store *s)
+static void add_functions(struct dbfile *file)
 {
-    if (!sqlite3_get_autocommit(s->db))
-        sqlite3_exec(s->db, "ROLLBACK", NULL, NULL, NULL);
+    if (!file->store->error &&
+        dbfile_check(file, sqlite3_create_function(file->db, "weir_now", 0, SQLITE_UTF8, NULL,
+                                                   sql_now, NULL, NULL)))
+        dbfile_check(file, sqlite3_create_function(file->db, "weir_is_utf8", 1, SQLITE_UTF8, NULL,
+                                                   sql_is_utf8, NULL, NULL));
 }
 
-/* Under the lock. Nothing is written until we know that the file is ours or empty. */
-static void set_up(struct sqlite_store *s, bool read_only)
+static void forget_statements(struct sqlite_store *s)
 {
-    const bool ours =
-        execute(s, "SELECT application_id = " APPLICATION_ID " FROM pragma_application_id");
-    const bool empty = !ours && execute(s, "SELECT count(*) FROM sqlite_master") == 0;
-    s->is_ledger = ours || (empty && !s->store.error);
-    if (!ours && (!empty || read_only))
-        store_fail(&s->store, -EBADMSG, "%s is not a weir ledger: %s", s->name,
-                   empty ? "it is empty" : "it is another program's database");
-    if (read_only)
-        return;
-    execute(s, "PRAGMA synchronous = FULL");
-    execute(s, "PRAGMA wal_autocheckpoint = 4000");
-    if (ours)
-        return;
-    execute(s, "PRAGMA journal_mode = WAL");
-    execute(s, "BEGIN IMMEDIATE");
-    execute(s, "PRAGMA application_id = " APPLICATION_ID);
-    for (const char *const *sql = sql_schema; *sql; sql++)
-        execute(s, *sql);
-    execute(s, "COMMIT");
-    roll_back(s);
+    for (int i = 0; i < SQL_COUNT_OF_STATEMENTS; i++)
+        sqlite3_finalize(s->prepared[i]);
+    memset(s->prepared, 0, sizeof s->prepared);
 }
 
-static void open_sqlite(struct store *store, const struct store_setup *setup)
+static void open_sqlite(struct store *store)
 {
-    struct sqlite_store *s = self(store);
-    s->name = setup->where;
-    s->lockfile.fd = -1;
-    /* "./" keeps SQLite from taking a name such as :memory: or file:x as anything but a path. */
-    char *path = sqlite3_mprintf("%s%s", *s->name == '/' ? "" : "./", s->name);
-    const int mode =
-        setup->read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
-    const int rc =
-        path ? sqlite3_open_v2(path, &s->db, mode | SQLITE_OPEN_NOMUTEX, NULL) : SQLITE_NOMEM;
-    sqlite3_free(path);
-    if (!check(s, rc) ||
-        (!setup->read_only && sqlite3_db_readonly(s->db, "main") && !check(s, SQLITE_READONLY)))
-        return;
-    sqlite3_busy_timeout(s->db, 5000); /* for programs that do not know of the lock file */
-    check(s, sqlite3_create_function(s->db, "weir_now", 0, SQLITE_UTF8, NULL, now, NULL, NULL));
+    store->has_answered = true;
+    dbfile_open(&self(store)->file, store);
+    if (!store->setup->read_only)
+        add_functions(&self(store)->file);
+}
 
-    /* SQLite has read nothing yet, and its name for the file has no symbolic links. */
-    lockfile_open(&s->lockfile, store, sqlite3_db_filename(s->db, "main"), setup);
-    lockfile_lock(&s->lockfile, store);
-    lockfile_enter(&s->lockfile, store);
-    s->is_ledger = true;
-    if (!store->error)
-        set_up(s, setup->read_only);
-    lockfile_unlock(&s->lockfile);
+static void start_writing(struct store *store)
+{
+    forget_statements(self(store)); /* they may be for format 1 */
+    dbfile_start_writing(&self(store)->file);
+}
+
+static int64_t execute(struct store *store, const char *sql)
+{
+    return dbfile_execute(&self(store)->file, sql);
+}
+
+static void set_view(struct store *store, const char *name, const char *query)
+{
+    store_execute(store, "DROP VIEW IF EXISTS %s", name);
+    store_execute(store, "CREATE VIEW %s AS %s", name, query);
 }
 
 static void begin(struct store *store, enum access access)
 {
     struct sqlite_store *s = self(store);
-    s->locked = access != ACCESS_READ;
-    if (s->locked)
-        lockfile_lock(&s->lockfile, store);
-    lockfile_enter(&s->lockfile, store);
-    execute(s, s->locked ? "BEGIN IMMEDIATE" : "BEGIN");
+    const bool writes = access != ACCESS_READ && access != ACCESS_INSPECT;
+    /* Until there is a log, reading would stand in the way of a runner that is starting one. */
+    s->is_locked = !store->setup->read_only && (writes || !s->file.is_writing);
+    if (store->setup->read_only) {
+        dbfile_visit(&s->file);
+        add_functions(&s->file);
+    } else {
+        if (s->is_locked)
+            lockfile_lock(&s->file.lockfile, store);
+        lockfile_enter(&s->file.lockfile, store);
+    }
+    execute(store, writes ? "BEGIN IMMEDIATE" : "BEGIN");
 }
 
 static void keep_row(struct rows *rows, enum statement statement, sqlite3_stmt *row)
@@ -167,49 +130,89 @@ static void keep_row(struct rows *rows, enum statement statement, sqlite3_stmt *
     }
 }
 
+static void bind(sqlite3_stmt *prepared, int index, const struct value *value)
+{
+    const char *bytes = value->len ? value->bytes : "";
+    if (value->type == VALUE_NUMBER)
+        sqlite3_bind_int64(prepared, index, value->number);
+    else if (value->type == VALUE_TEXT || is_utf8((const unsigned char *)bytes, value->len))
+        sqlite3_bind_text(prepared, index, bytes, (int)value->len, SQLITE_STATIC);
+    else
+        sqlite3_bind_blob(prepared, index, bytes, (int)value->len, SQLITE_STATIC);
+}
+
 static void run(struct store *store, enum statement statement, const struct value *values)
 {
     struct sqlite_store *s = self(store);
-    if (!s->prepared[statement] &&
-        !(s->prepared[statement] = prepare(s, sql_statements[statement])))
-        return;
-    sqlite3_stmt *prepared = s->prepared[statement];
-    for (int i = 0; values[i].type != VALUE_END; i++) {
-        if (values[i].type == VALUE_NUMBER)
-            sqlite3_bind_int64(prepared, i + 1, values[i].number);
-        else
-            sqlite3_bind_text(prepared, i + 1, values[i].len ? values[i].bytes : "",
-                              (int)values[i].len, SQLITE_STATIC);
+    if (!s->prepared[statement]) {
+        char *sql = sql_statement(statement, store->format, &dialect);
+        dbfile_check(&s->file,
+                     sql ? sqlite3_prepare_v2(s->file.db, sql, -1, &s->prepared[statement], NULL)
+                         : SQLITE_NOMEM);
+        free(sql);
     }
+    sqlite3_stmt *prepared = s->prepared[statement];
+    if (!prepared)
+        return;
+    for (int i = 0; values[i].type != VALUE_END; i++)
+        bind(prepared, i + 1, &values[i]);
     int rc;
     while ((rc = sqlite3_step(prepared)) == SQLITE_ROW)
         keep_row(store->rows, statement, prepared);
-    check(s, rc);
+    dbfile_check(&s->file, rc);
     sqlite3_reset(prepared);
 }
 
 static void end(struct store *store)
 {
     struct sqlite_store *s = self(store);
-    execute(s, "COMMIT");
-    roll_back(s);
-    if (s->locked)
-        lockfile_unlock(&s->lockfile);
+    if (s->is_locked)
+        dbfile_check_place(&s->file);
+    execute(store, "COMMIT");
+    if (s->file.db && !sqlite3_get_autocommit(s->file.db))
+        sqlite3_exec(s->file.db, "ROLLBACK", NULL, NULL, NULL);
+    if (s->is_locked)
+        lockfile_unlock(&s->file.lockfile);
+    if (store->setup->read_only) {
+        forget_statements(s);
+        dbfile_leave(&s->file);
+    }
 }
 
-/* Closing may checkpoint, so it is under the lock, and not done to a file that is not ours to use.
- */
+static void add_jobs(struct store *store, const struct new_job *jobs, size_t count,
+                     const char *list)
+{
+    begin(store, ACCESS_ALONE);
+    for (const struct new_job *job = jobs; job < jobs + count && !store->error; job++)
+        run(store, SQL_ADD_JOB,
+            (const struct value[]){TEXT(job->key), BYTES(job->command, strlen(job->command)),
+                                   BYTES(job->config, job->config_len),
+                                   NUMBER(store->setup->runner), NOTHING});
+    if (!store->error)
+        run(store, SQL_COUNT_ADDED, (const struct value[]){TEXT(list), NOTHING});
+    if (!store->error)
+        run(store, SQL_ADD_STATES, (const struct value[]){TEXT(list), NOTHING});
+    end(store);
+}
+
 static void close_sqlite(struct store *store)
 {
-    struct sqlite_store *s = self(store);
-    for (int i = 0; i < SQL_COUNT_OF_STATEMENTS; i++)
-        sqlite3_finalize(s->prepared[i]);
-    lockfile_lock(&s->lockfile, store);
-    if (s->db && !(s->is_ledger && s->lockfile.entered))
-        sqlite3_db_config(s->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    sqlite3_close(s->db);
-    lockfile_close(&s->lockfile, !s->is_ledger && store->error == -EBADMSG);
+    forget_statements(self(store));
+    dbfile_close(&self(store)->file);
 }
 
 const struct store_driver sqlite_driver = {
-    sizeof(struct sqlite_store), false, open_sqlite, begin, run, end, close_sqlite};
+    .size = sizeof(struct sqlite_store),
+    .dialect = &dialect,
+    .has_ledger = "SELECT count(*) FROM sqlite_master WHERE name = 'weir_format'",
+    .before_format_1 = before_format_1,
+    .after_format_2 = after_format_2,
+    .open = open_sqlite,
+    .start_writing = start_writing,
+    .begin = begin,
+    .run = run,
+    .execute = execute,
+    .set_view = set_view,
+    .end = end,
+    .add_jobs = add_jobs,
+    .close = close_sqlite};

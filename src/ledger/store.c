@@ -1,5 +1,7 @@
 #include "ledger/store.h"
 
+#include "ledger/location.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -58,23 +60,37 @@ void store_fail(struct store *store, int error, const char *format, ...)
     va_end(args);
 }
 
+int64_t store_execute(struct store *store, const char *format, ...)
+{
+    char sql[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(sql, sizeof sql, format, args);
+    va_end(args);
+    char *translated = store->error ? NULL : sql_translate(sql, FORMAT, store->driver->dialect);
+    if (!translated)
+        store_fail(store, -ENOMEM, "out of memory");
+    const int64_t number = translated ? store->driver->execute(store, translated) : 0;
+    free(translated);
+    return number;
+}
+
 /* The conditions are constants, so a driver that was configured out is never referred to. */
 static const struct store_driver *const sqlite = WITH_SQLITE ? &sqlite_driver : NULL;
 static const struct store_driver *const postgres = WITH_LIBPQ ? &postgres_driver : NULL;
 
 int store_open(struct store **out, const struct store_setup *setup)
 {
-    const char *where = setup->where;
-    const bool is_postgres =
-        strncmp(where, "postgresql://", 13) == 0 || strncmp(where, "postgres://", 11) == 0;
-    const bool is_path = !strstr(where, "://") && !strstr(where, "password=");
+    const enum location_kind kind = location_kind(setup->where);
+    const bool is_postgres = kind == LOCATION_POSTGRES, is_path = kind == LOCATION_PATH;
     const struct store_driver *driver = is_postgres ? postgres : is_path ? sqlite : NULL;
     struct store *store = *out = calloc(1, driver ? driver->size : sizeof *store);
     if (!store)
         return -ENOMEM;
     store->driver = driver;
+    store->setup = setup;
     if (driver)
-        driver->open(store, setup);
+        driver->open(store);
     else if (is_postgres || is_path)
         store_fail(store, -ENOTSUP, "this build of weir has no support for %s ledgers",
                    is_postgres ? "PostgreSQL" : "SQLite");

@@ -9,16 +9,18 @@ static void *watchdog_main(void *arg)
 {
     struct work *work = arg;
     weir_ledger *ledger = work->ledger;
-    const weir_ns tick = ledger->opts.lease_ns / 12;
+    const weir_ns tick = ledger->opts.lease_ns / 30;
     pthread_mutex_lock(&ledger->lock);
     while (!work->finished) {
-        const weir_ns due = clock_now() + tick;
+        const weir_ns now = clock_now(), safe_until = work_safe_until(work);
+        const weir_ns due = safe_until > now && safe_until < now + tick ? safe_until : now + tick;
         ledger_wait(ledger, &work->for_watchdog, due);
         /* If we overslept, the whole process was stopped. Nobody on this machine takes its claims
          * for that, so the database thread gets a moment to find out whether anyone else has. */
-        const bool overslept = clock_passed(due + tick);
-        if (!overslept && clock_passed(work->safe_until))
-            claims_abandon(work, true);
+        if (clock_passed(due + 2 * tick))
+            ledger_wait(ledger, &work->for_watchdog, clock_now() + 2 * tick);
+        if (clock_passed(work_safe_until(work)))
+            claims_abandon(work, lease_is_over);
     }
     pthread_mutex_unlock(&ledger->lock);
     return NULL;
@@ -123,8 +125,7 @@ static bool set_working(weir_ledger *ledger, bool working)
 int weir_ledger_work(weir_ledger *ledger, weir_pool *pool, weir_claim_fn *start,
                      const weir_work_opts *opts)
 {
-    struct work work = {
-        .ledger = ledger, .pool = pool, .typical = WORK_HORIZON, .safe_until = WEIR_FOREVER};
+    struct work work = {.ledger = ledger, .pool = pool, .window = 1, .typical = WORK_HORIZON};
     weir_stats stats = WEIR_STATS_INIT;
     int rc = start ? ledger_check(ledger) : -EINVAL;
     if (rc < 0 || (rc = opts_read(&work.opts, opts)) < 0 ||
@@ -142,7 +143,13 @@ int weir_ledger_work(weir_ledger *ledger, weir_pool *pool, weir_claim_fn *start,
         return -EINVAL;
     if (!set_working(ledger, true))
         return -EBUSY;
+    work.longest_grace = ledger->opts.lease_ns / 15;
+    liveness_announce(&ledger->liveness);
+    work.journal = journal_create(ledger->liveness.directory, ledger->liveness.runner,
+                                  4 * (work.opts.at_once + MOST_AHEAD) + MOST_PARKED);
     rc = run(&work, start);
+    /* If the ledger has failed, the journal has claims for a later runner to hand back. */
+    journal_close(work.journal, ledger_check(ledger) == 0 || ledger_check(ledger) == STORE_LOST);
     set_working(ledger, false);
 
     weir_ledger_counts counts = WEIR_LEDGER_COUNTS_INIT;

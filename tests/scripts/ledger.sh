@@ -233,9 +233,9 @@ both_jobs_start_as_their_lines_arrive() {
 both_results_make_a_safe_sheet() {
     new_ledger
     printf 'Name,Reply\n=1+1,"{""loss"": 0.1, ""state"": ""@x"", ""-c"": [1]}"\n-2.5,+x;y\n' >table
-    gives 0 run --table table printf 'log\n%s\n' {reply}
+    gives 0 run --table table --columns name printf 'log\n%s\n' {reply}
     gives 0 weir results "$ledger"
-    same "$(head -n 1 out)" "name,reply,loss,result.state,'-c,state,cause,exit_code,started,seconds,host,output,output_dropped,command,key"
+    same "$(head -n 1 out)" "name,reply,loss,result.state,'-c,state,cause,exit_code,started,seconds,host,output,output_dropped,command,key,cpu_seconds,peak_bytes,stderr"
     grep -F "'=1+1,\"{\"\"loss" out | grep -F ",0.1,'@x,[1],succeeded,,0,"
     grep -F -- "-2.5,\"'+x;y\",,,,succeeded," out
     same "$(weir results --json "$ledger" | jq -c '[.name, .loss]' | xargs)" '[=1+1,0.1] [-2.5,null]'
@@ -251,7 +251,7 @@ both_long_output_keeps_its_end() {
 both_a_newer_format_is_refused() {
     new_ledger
     gives 0 run true ::: 1
-    sql 'UPDATE weir_format SET version = 2'
+    sql 'UPDATE weir_format SET version = 3'
     refuses 'from a newer weir' run true ::: 2
     refuses 'from a newer weir' weir status "$ledger"
     same "$(sql 'SELECT count(*) FROM weir_job')" 1

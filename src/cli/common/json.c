@@ -1,8 +1,13 @@
 #include "cli/common/json.h"
 
+#include <ctype.h>
 #include <locale.h>
 #include <pthread.h>
 #include <wchar.h>
+
+/* Jansson would turn 18446744073709551557 into a double and refuse NaN. So each bare number goes in
+ * as a string that begins with this mark, and comes out as it was written. */
+#define NUMBER_MARK "\\u0000\\u0001"
 
 static locale_t utf8;
 
@@ -11,15 +16,20 @@ static void load_utf8(void)
     utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
 }
 
-json_t *json_text(const char *data, size_t len)
+locale_t use_utf8(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
+    return uselocale(utf8);
+}
+
+json_t *json_text(const char *data, size_t len)
+{
     json_t *json = json_stringn(data, len);
     if (json)
         return json;
 
-    pthread_once(&once, load_utf8);
-    const locale_t before = uselocale(utf8);
+    const locale_t before = use_utf8();
     struct buffer text = {0};
     text_append(&text, "");
     for (size_t at = 0; at < len;) {
@@ -101,16 +111,33 @@ static int digits_needed(const json_t *json)
     return digits;
 }
 
+/* NaN and Infinity are not JSON, so they stay strings. */
 char *json_line(const json_t *json)
 {
-    return must(json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY |
-                                     JSON_REAL_PRECISION((size_t)digits_needed(json))));
+    char *line = must(json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY |
+                                           JSON_REAL_PRECISION((size_t)digits_needed(json))));
+    char *to = strstr(line, "\"" NUMBER_MARK);
+    for (const char *from = to; from && (*to = *from);) {
+        const char *number = from + sizeof NUMBER_MARK;
+        if (strncmp(from, "\"" NUMBER_MARK, sizeof NUMBER_MARK) != 0 ||
+            (from > line && from[-1] == '\\')) {
+            from++, to++;
+            continue;
+        }
+        const size_t len = strcspn(number, "\""), quoted = strspn(number, "-+.eE0123456789") < len;
+        to = (char *)memmove(to + quoted, number, len + quoted) + len + quoted;
+        from = number + len + 1;
+    }
+    return line;
 }
 
 void json_show(const json_t *json, struct buffer *text)
 {
     buffer_clear(text);
-    text_add(text, json_string_value(json), json_string_length(json));
+    const size_t mark =
+        json_string_length(json) > 2 && memcmp(json_string_value(json), "\0\1", 2) == 0 ? 2 : 0;
+    text_add(text, json_is_string(json) ? json_string_value(json) + mark : "",
+             json_string_length(json) - mark);
     if (json && !json_is_string(json) && !json_is_null(json)) {
         char *line = json_line(json);
         text_append(text, line);
@@ -118,15 +145,41 @@ void json_show(const json_t *json, struct buffer *text)
     }
 }
 
-json_t *json_load_object(const char *text, size_t len)
+static void mark_numbers(const char *at, const char *end, struct buffer *text)
 {
-    json_error_t error;
+    while (at < end) {
+        const char *start = at++;
+        if (*start == '"') {
+            for (; at < end && *at++ != '"';)
+                at += at[-1] == '\\' && at < end;
+        } else if (*start && strchr("-0123456789NI", *start)) {
+            while (at < end &&
+                   (isalnum((unsigned char)*at) || *at == '.' || *at == '+' || *at == '-'))
+                at++;
+            char *number = must(strndup(start, (size_t)(at - start))), *rest;
+            strtod(number, &rest);
+            text_printf(text, *rest ? "%s" : "\"" NUMBER_MARK "%s\"", number);
+            free(number);
+            continue;
+        }
+        text_add(text, start, (size_t)(at - start));
+    }
+}
+
+json_t *json_load_object(const char *text, size_t len, bool as_written)
+{
+    struct buffer marked = {0};
+    json_t *clean = as_written ? json_text(text, len) : NULL;
+    if (clean)
+        mark_numbers(json_string_value(clean), json_string_value(clean) + json_string_length(clean),
+                     &marked);
     errno = 0;
-    json_t *json = json_loadb(text, len, JSON_ALLOW_NUL, &error);
-    if (!json && json_error_code(&error) == json_error_numeric_overflow)
-        json = json_loadb(text, len, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
+    json_t *json =
+        json_loadb(clean ? marked.data : text, clean ? marked.len : len, JSON_ALLOW_NUL, NULL);
     if (!json && errno == ENOMEM)
         die_of_memory();
+    json_decref(clean);
+    buffer_free(&marked);
     if (json_is_object(json))
         return json;
     json_decref(json);

@@ -6,6 +6,7 @@
 #include "cli/common/text.h"
 
 #include <jansson.h>
+#include <locale.h>
 
 /* For reading: bytes that are not UTF-8 become U+FFFD. */
 json_t *json_text(const char *data, size_t len);
@@ -22,8 +23,11 @@ void json_put(json_t *object, const char *key, json_t *value);
 char *json_line(const json_t *json);
 /* As a cell shows it: a string as it is, null as nothing, and the rest as JSON. */
 void json_show(const json_t *json, struct buffer *text);
-/* NULL if the text is not one JSON object. */
-json_t *json_load_object(const char *text, size_t len);
+/* NULL if the text is not one JSON object. With `as_written`, its numbers are kept as text that
+ * only json_line and json_show can read, and may be NaN or Infinity. */
+json_t *json_load_object(const char *text, size_t len, bool as_written);
+/* Makes this thread read text as UTF-8. Returns what to give back to uselocale. */
+locale_t use_utf8(void);
 json_t *json_time(int64_t ns); /* ISO 8601, in UTC */
 
 #endif

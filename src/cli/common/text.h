@@ -21,10 +21,6 @@ void text_duration(struct buffer *text, double seconds);      /* 1h05m, 42s */
 
 /* A buffer as an array: appends one item. */
 #define array_push(buffer, item) text_add(buffer, (const char *)&(item), sizeof(item))
-/* Walks such an array, which must not grow meanwhile. */
-#define array_each(type, it, buffer)                                                               \
-    for (__typeof__(type) *it = buffer_items(buffer, type);                                        \
-         (it) && (it) < buffer_items(buffer, type) + buffer_count(buffer, type); (it)++)
 
 bool is_one_of(const char *word, const char *list); /* of words, with a space between each two */
 /* Letter case, a leading #, and the difference between spaces, _ and -, do not count. */

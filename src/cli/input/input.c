@@ -58,6 +58,14 @@ const struct strings *input_names(const struct input *input)
     return input->lacks_header ? NULL : &input->names;
 }
 
+bool input_is_column(const struct input *input, size_t index)
+{
+    const struct source *source = input->sources;
+    while (index >= width_of(source))
+        index -= width_of(source++);
+    return source->spec.kind == SOURCE_TABLE;
+}
+
 void input_set_used(struct input *input, const bool *is_used)
 {
     for (size_t i = 0; i < input->count; is_used += width_of(&input->sources[i++]))

@@ -35,6 +35,7 @@ struct input *input_open(const struct input_spec *spec, const struct strings *wa
                          struct problem *problem);
 /* Of a row's values: a table's column, or else a number. NULL if a table has not even a header. */
 const struct strings *input_names(const struct input *input);
+bool input_is_column(const struct input *input, size_t index); /* of a table */
 /* One flag for each name, borrowed. A table's cell that the command uses must not be empty. */
 void input_set_used(struct input *input, const bool *is_used);
 void input_stop_on(struct input *input, int fd); /* when it is readable, the input has ended */

@@ -1,15 +1,17 @@
 #include "cli/ledger/runner.h"
 
-#include "cli/common/json.h"
+#include "cli/ledger/batches.h"
 #include "cli/ledger/reading.h"
 
 #include <inttypes.h>
 
 struct runner {
     const struct runner_settings *settings;
-    const struct strings *names;
-    struct buffer command;
+    struct identity *identity;
+    struct batches *batches;
     weir_ledger *ledger;
+    weir_preview_fn *preview;
+    void *preview_ctx;
     weir_pool *pool;
     size_t at_once;
     struct runner_events events;
@@ -17,30 +19,12 @@ struct runner {
     int outcome;
 };
 
-static void describe_command(const struct template_spec *spec, struct buffer *text)
-{
-    /* A word with brackets would be quoted, so these cannot be mistaken for the command's. */
-    text_append(text, spec->shell == SHELL_SH     ? "(shell)"
-                      : spec->shell == SHELL_BASH ? "(bash)"
-                                                  : "");
-    text_append(text, spec->is_literal ? "(literal)" : "");
-    if (spec->replace) {
-        text_append(text, "(-I ");
-        text_quote(text, spec->replace);
-        text_append(text, ")");
-    }
-    for (size_t i = 0; i < spec->word_count; i++) {
-        text_append(text, text->len ? " " : "");
-        text_quote(text, spec->words[i]);
-    }
-}
-
 /* A runner that loses its server must have stopped its jobs before the lease ends, and so gives
  * them a sixth of it at most. */
 static weir_ns choose_lease(const struct runner_settings *settings)
 {
     const weir_ns needed = settings->grace < WEIR_FOREVER / 6 ? 6 * settings->grace : WEIR_FOREVER;
-    if (!strstr(settings->location, "://") ||
+    if (!strpbrk(settings->location, ":=") ||
         needed <= (settings->lease ? settings->lease : WEIR_SEC(30)))
         return settings->lease;
     if (settings->lease)
@@ -49,17 +33,71 @@ static weir_ns choose_lease(const struct runner_settings *settings)
     return needed;
 }
 
-struct runner *runner_open(const struct runner_settings *settings,
-                           const struct template_spec *command, const struct strings *names)
+static const char *identify(const weir_ledger_row *row, void *runner)
 {
-    struct runner *runner = must(calloc(1, sizeof *runner));
-    runner->settings = settings;
-    runner->names = names;
-    describe_command(command, &runner->command);
-    const int rc = weir_ledger_open(&runner->ledger, settings->location,
-                                    WEIR_LEDGER_OPTS(.lease_ns = choose_lease(settings)));
+    return identity_of_row(((struct runner *)runner)->identity, row);
+}
+
+static void pass_preview(const weir_claim *job, void *ctx)
+{
+    const struct runner *runner = ctx;
+    runner->preview(job, runner->preview_ctx);
+}
+
+/* Returns whether any job of the list has several rows. */
+static bool begin_list(struct runner *runner, bool makes_batches)
+{
+    weir_list_opts opts = {.size = sizeof opts,
+                           .command = identity_command(runner->identity),
+                           .identify = identify,
+                           .preview = runner->preview ? pass_preview : NULL,
+                           .ctx = runner,
+                           .elsewhere = runner->settings->elsewhere,
+                           .has_batches = makes_batches};
+    int rc = weir_ledger_begin_list(runner->ledger, &opts);
+    if (rc == 0 && (opts.has_batches = identity_saw_batches(runner->identity)))
+        rc = weir_ledger_begin_list(runner->ledger, &opts);
+    if (rc == -EXDEV) {
+        struct problem problem;
+        problem_set(&problem,
+                    "%s; add --same-jobs to share them with it, or --new-jobs to run them here too",
+                    weir_ledger_error(runner->ledger));
+        weir_ledger_close(runner->ledger);
+        die("%s", problem.text);
+    }
     check_ledger(runner->ledger, rc);
+    return rc > 0;
+}
+
+struct runner *runner_open(const struct runner_settings *settings, const struct job_shape *shape,
+                           weir_notice_fn *notice, weir_preview_fn *preview, void *ctx)
+{
+    struct runner *runner = must(malloc(sizeof *runner));
+    *runner = (struct runner){.settings = settings,
+                              .identity = identity_new(shape),
+                              .preview = preview,
+                              .preview_ctx = ctx};
+    const int rc = weir_ledger_open(&runner->ledger, settings->location,
+                                    WEIR_LEDGER_OPTS(.read_only = preview != NULL,
+                                                     .lease_ns = choose_lease(settings),
+                                                     .notice = notice, .ctx = ctx));
+    if (rc == -ENOENT && preview) {
+        runner_close(runner);
+        return NULL;
+    }
+    check_ledger(runner->ledger, rc);
+    /* With {1} and {2}, which values go together is the user's choice, and part of the job. */
+    const bool may_regroup = shape->rows_per_job > 0 && !shape->spec->has_table &&
+                             !template_has_positions(shape->template);
+    if (begin_list(runner, may_regroup && shape->rows_per_job > 1) && may_regroup)
+        runner->batches =
+            batches_open(runner->ledger, runner->identity, settings, strings_len(shape->names));
     return runner;
+}
+
+struct batches *runner_batches(const struct runner *runner)
+{
+    return runner->batches;
 }
 
 weir_ledger *runner_ledger(const struct runner *runner)
@@ -70,17 +108,14 @@ weir_ledger *runner_ledger(const struct runner *runner)
 static int start(weir_claim *claim, void *ctx)
 {
     struct runner *runner = ctx;
-    json_t *inputs = must(json_load_object(claim->config, claim->config_len)), *member;
     struct strings values = {0};
-    struct buffer value = {0};
-    const char *name;
-    json_object_foreach (inputs, name, member) {
-        json_exact_read(member, &value);
-        strings_push(&values, value.data, value.len);
-    }
-    buffer_free(&value);
-    json_decref(inputs);
-    return runner->events.start(runner->events.run, &values, claim);
+    struct problem problem;
+    values_of_config(claim->config, claim->config_len, NULL, &values);
+    if (!runner->batches || batches_allow(runner->batches, claim, &values, &problem))
+        return runner->events.start(runner->events.run, &values, claim);
+    strings_free(&values);
+    runner->events.refused(runner->events.run, &problem);
+    return -ECANCELED;
 }
 
 static void *work(void *arg)
@@ -91,7 +126,7 @@ static void *work(void *arg)
         runner->ledger, runner->pool, start,
         WEIR_WORK_OPTS(.at_once = runner->at_once, .report = runner->events.report, .ctx = runner,
                        .open_ended = true, .resume = settings->resume,
-                       .resume_failed = settings->resume_failed));
+                       .resume_failed = settings->resume_failed, .rerun = settings->rerun));
     struct problem problem;
     if (runner->outcome < 0) {
         problem_set(&problem, "%s", weir_ledger_error(runner->ledger));
@@ -113,11 +148,7 @@ void runner_start(struct runner *runner, weir_pool *pool, size_t at_once,
 
 bool runner_add(struct runner *runner, const struct strings *values, struct problem *problem)
 {
-    json_t *inputs = json_inputs(runner->names, values);
-    char *config = json_line(inputs);
-    const int rc = weir_ledger_add(runner->ledger, runner->command.data, config, strlen(config));
-    free(config);
-    json_decref(inputs);
+    const int rc = identity_add(runner->identity, runner->ledger, values);
     return rc == 0 ||
            problem_set(problem, "%s",
                        rc == -E2BIG ? "a job's values are larger than a ledger's limit of 16 MiB"
@@ -131,27 +162,50 @@ bool runner_finish(struct runner *runner)
     return runner->outcome == 0;
 }
 
-void runner_summarise(struct runner *runner, struct buffer *text)
+static const char *advice_for(const weir_ledger_counts *counts, uint64_t ran)
+{
+    if (counts->failed)
+        return "; to run those again, repeat the command with --resume-failed";
+    if (counts->cut_short)
+        return "; to go on, repeat the command with --resume";
+    if (counts->pending)
+        return "; to go on, repeat the command";
+    return ran == 0 && !counts->running ? "; to run them again, add --rerun" : "";
+}
+
+void runner_summarise(struct runner *runner, uint64_t ran, struct buffer *text)
 {
     weir_ledger_counts counts = WEIR_LEDGER_COUNTS_INIT;
     if (weir_ledger_count(runner->ledger, WEIR_OWN_LIST, &counts) < 0)
         return;
-    const char *advice = counts.failed
-                             ? "; to run those again, repeat the command with --resume-failed"
-                         : counts.cut_short ? "; to go on, repeat the command with --resume"
-                         : counts.pending   ? "; to go on, repeat the command"
-                                            : "";
-    if (*advice || counts.succeeded || counts.running)
+    const uint64_t unfinished = counts.pending + counts.cut_short + counts.failed;
+    if (unfinished == 0 &&
+        (ran > 0 ? counts.succeeded <= ran : counts.succeeded + counts.running == 0))
+        return;
+    text_printf(text, "%sof this list, %" PRIu64 " succeeded",
+                ran ? "" : "nothing ran: ", counts.succeeded);
+    if (ran == 0 && counts.succeeded > 0 && counts.last_ended_ns) {
+        char when[32];
+        struct tm parts;
+        const time_t seconds = (time_t)(counts.last_ended_ns / WEIR_SEC(1));
+        strftime(when, sizeof when, "%Y-%m-%d %H:%M", localtime_r(&seconds, &parts));
+        text_printf(text, " before (the last ended on %s)", when);
+    }
+    if (ran > 0 && unfinished == 0)
+        text_printf(text, " (%" PRIu64 " in this run)", ran);
+    if (unfinished + counts.running > 0)
         text_printf(text,
-                    "of this list, %" PRIu64 " succeeded, %" PRIu64 " running elsewhere, %" PRIu64
-                    " pending, %" PRIu64 " cut short, %" PRIu64 " failed%s",
-                    counts.succeeded, counts.running, counts.pending, counts.cut_short,
-                    counts.failed, advice);
+                    ", %" PRIu64 " running elsewhere, %" PRIu64 " pending, %" PRIu64
+                    " cut short, %" PRIu64 " failed",
+                    counts.running, counts.pending, counts.cut_short, counts.failed);
+    text_append(text, advice_for(&counts, ran));
 }
 
 void runner_close(struct runner *runner)
 {
     weir_ledger_close(runner->ledger);
-    buffer_free(&runner->command);
+    if (runner->batches)
+        batches_close(runner->batches);
+    identity_free(runner->identity);
     free(runner);
 }

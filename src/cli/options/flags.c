@@ -40,6 +40,7 @@ static const struct flag others[] = {
     {"table", VALUE, FLAG_TABLE, NULL},
     {"N max-replace-args maxreplaceargs", VALUE, FLAG_MAX_REPLACE_ARGS, NULL},
     {"link xapply", NONE, FLAG_LINK, NULL},
+    {"columns", VALUE, FLAG_COLUMNS, NULL},
     {"all-rows", NONE, FLAG_ALL_ROWS, NULL},
     {"shell", NONE, FLAG_SHELL, NULL},
     {"bash", NONE, FLAG_BASH, NULL},
@@ -67,6 +68,9 @@ static const struct flag others[] = {
     {"ledger", VALUE, FLAG_LEDGER, NULL},
     {"resume", NONE, FLAG_RESUME, NULL},
     {"resume-failed resumefailed", NONE, FLAG_RESUME_FAILED, NULL},
+    {"rerun", NONE, FLAG_RERUN, NULL},
+    {"same-jobs", NONE, FLAG_SAME_JOBS, NULL},
+    {"new-jobs", NONE, FLAG_NEW_JOBS, NULL},
     {"lease", VALUE, FLAG_LEASE, NULL},
     /* A terminal gets a bar anyway, and jobs get the whole environment. */
     {"bar eta progress will-cite willcite no-notice nonotice nn gnu plain silent", NONE, FLAG_NO_EFFECT, NULL},

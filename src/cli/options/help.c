@@ -15,6 +15,7 @@ const char run_help[] =
     "  :::: FILE...          a source for each file; ::::+ pairs them\n"
     "  -a, --arg-file FILE   the lines of FILE\n"
     "      --table FILE      the rows of a CSV or TSV file with a header\n"
+    "      --columns A,B     also carry these of its columns into tags, results and the ledger\n"
     "  -0, --null            values end with NUL, not with a newline\n"
     "  -d, --delimiter CHAR  ... or with CHAR\n"
     "  -n, --max-args N      give each job up to N values\n"
@@ -55,6 +56,9 @@ const char run_help[] =
     "      --ledger PATH|URL  every run with this ledger takes a share; each job runs once\n"
     "      --resume          also run the jobs that were cut short\n"
     "      --resume-failed   ... and those that failed\n"
+    "      --rerun           run the whole list again, whatever its state\n"
+    "      --same-jobs       if the ledger has this command from another directory, share them\n"
+    "      --new-jobs        ... or run them anew, for this directory\n"
     "      --lease TIME      a silent runner on another machine is dead after this (30s)\n"
     "\n"
     "Exit status: 0 if every job succeeded, 1 if any did not, 2 for any other trouble.\n";

@@ -27,6 +27,16 @@ static weir_ns duration(const char *option, const char *text)
     return value;
 }
 
+/* Slurm need not bind a job to the CPUs that it was given. 0 outside it. */
+static size_t allocated_cpus(void)
+{
+    const char *text = getenv("SLURM_CPUS_PER_TASK");
+    size_t cpus;
+    return (text || (text = getenv("SLURM_CPUS_ON_NODE"))) && parse_count(text, MOST_JOBS, &cpus)
+               ? cpus
+               : 0;
+}
+
 static size_t cpu_count(void)
 {
     weir_pool *pool;
@@ -36,7 +46,7 @@ static size_t cpu_count(void)
         die("cannot start: %s", strerror(-rc));
     weir_pool_stats(pool, &stats);
     weir_pool_destroy(pool);
-    return stats.workers;
+    return allocated_cpus() && allocated_cpus() < stats.workers ? allocated_cpus() : stats.workers;
 }
 
 static size_t jobs(char *text)
@@ -269,6 +279,10 @@ static void take_flag(struct options *o, enum flag_id flag, char **argv)
     case FLAG_LEDGER: o->ledger.location = optarg; break;
     case FLAG_RESUME: o->ledger.resume = true; break;
     case FLAG_RESUME_FAILED: o->ledger.resume_failed = true; break;
+    case FLAG_RERUN: o->ledger.rerun = true; break;
+    case FLAG_SAME_JOBS: o->ledger.elsewhere = WEIR_SAME_JOBS; break;
+    case FLAG_NEW_JOBS: o->ledger.elsewhere = WEIR_NEW_JOBS; break;
+    case FLAG_COLUMNS: o->columns = optarg; break;
     case FLAG_LEASE: o->ledger.lease = duration("--lease", optarg); break;
     case FLAG_HELP: show_and_exit(run_help);
     case FLAG_VERSION: show_and_exit(VERSION_LINE);
@@ -296,6 +310,10 @@ static void check_combination(const struct options *o)
         die("--resume, --resume-failed and --lease need --ledger FILE, which takes the place of "
             "GNU "
             "parallel's --joblog for this");
+    if ((o->ledger.rerun || o->ledger.elsewhere) && !o->ledger.location)
+        die("--rerun, --same-jobs and --new-jobs need --ledger");
+    if (o->columns && !o->command.has_table)
+        die("--columns names columns of a --table");
     if (o->json && (o->output.tag || o->output.mode != OUTPUT_GROUPED))
         die("--json carries each job's output whole, so it does not go with --tag, -u or "
             "--line-buffer");
@@ -323,4 +341,6 @@ void options_parse(struct options *o, int argc, char **argv)
     if (o->output.mode == OUTPUT_UNGROUPED && (o->output.tag || o->output.keep_order))
         o->output.mode = OUTPUT_LINES; /* the nearest thing that can honour them */
     o->ledger.grace = o->control.grace;
+    if (!o->control.jobs && allocated_cpus())
+        o->control.jobs = cpu_count();
 }

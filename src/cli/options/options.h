@@ -25,6 +25,7 @@ struct control_options {
 struct options {
     struct input_spec input;
     bool reads_stdin;
+    const char *columns; /* that the user wants to see, beside those that the command uses */
     size_t rows_per_job; /* -n */
     bool drops_values;   /* -n0 */
     struct template_spec command;

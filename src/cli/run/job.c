@@ -25,6 +25,8 @@ struct job {
     unsigned attempt;
     uint64_t bytes;
     int spool_error;
+    weir_claim *claim;    /* NULL without a ledger */
+    struct report report; /* once it has ended */
 };
 
 static size_t slot_base(const struct run *run)
@@ -49,7 +51,7 @@ static bool stdout_is_closed(void)
 static struct report make_report(const struct job *job, const weir_result *result)
 {
     struct report report = {.number = job->values.number,
-                            .names = job->run->feed->names,
+                            .names = &job->run->feed->names,
                             .values = &job->values.values,
                             .result = *result,
                             .started = job->started,
@@ -119,21 +121,32 @@ static char *failure_line(const struct job *job, const struct report *report, bo
     return line.data;
 }
 
-/* What is kept in files does not wait for its turn at the printer. */
-static void keep_records(const struct job *job, const struct report *report)
+/* Settles how the job has ended. With a ledger, this comes before the result is stored, so that the
+ * two agree. Its --results files do not wait for its turn at the printer. */
+static void judge(struct job *job, const weir_result *result)
 {
     struct run *run = job->run;
+    struct report *report = &job->report;
     struct problem problem;
-    if ((run->results && !results_add(run->results, report, job->output, &problem)) ||
-        (run->joblog && !joblog_add(run->joblog, report, &problem)))
+    *report = make_report(job, result);
+    if (run->results && job->started && !results_add(run->results, report, job->output, &problem)) {
         run_abort(run, &problem);
+        if (result->state == WEIR_SUCCEEDED) {
+            report->result.state = WEIR_FAILED;
+            snprintf(report->cause, sizeof report->cause,
+                     "its output could not be kept in --results");
+        }
+    }
+    if (job->claim && has_failed(&report->result) && (job->refusal || !has_failed(result)))
+        weir_claim_fail(job->claim, report->cause);
 }
 
 /* `is_withheld`: the ledger has not taken its result. */
-static void job_end(struct job *job, const weir_result *result, bool is_withheld)
+static void job_end(struct job *job, bool is_withheld)
 {
     struct run *run = job->run;
-    struct report report = make_report(job, result);
+    struct report report = job->report;
+    const weir_result *result = &report.result;
     if (job->started)
         guardian_note_end(run->guardian, job->slot, report.number);
     stop_if_due(run, &report.result, tally_add(run->tally, &report));
@@ -144,8 +157,9 @@ static void job_end(struct job *job, const weir_result *result, bool is_withheld
     if (counts && (run->joblog || run->options->json))
         show(job, false, &command);
     report.command = command.data;
-    if (counts)
-        keep_records(job, &report);
+    struct problem problem;
+    if (counts && run->joblog && !joblog_add(run->joblog, &report, &problem))
+        run_abort(run, &problem);
     if (counts && run->options->json)
         ending.json = json_record_new(&report);
     if (result->attempts > 0 && (is_withheld || has_failed(&report.result)))
@@ -209,15 +223,25 @@ static void on_output(weir_job *handle, const weir_output *piece, void *ctx)
     run_abort(job->run, &problem);
 }
 
-static void on_done(weir_job *handle, void *job)
+static void on_done(weir_job *handle, void *ctx)
 {
-    job_end(job, weir_job_result(handle), false);
+    struct job *job = ctx;
+    judge(job, weir_job_result(handle));
+    if (!job->claim)
+        job_end(job, false);
 }
 
-void job_report_claim(const weir_claim *claim, weir_job *handle, bool stored, void *job)
+void job_report_claim(const weir_claim *claim, weir_job *handle, bool stored, void *ctx)
 {
-    (void)claim;
-    job_end(job, weir_job_result(handle), !stored);
+    (void)handle;
+    struct job *job = ctx;
+    weir_result *result = &job->report.result;
+    if (claim->state == WEIR_LEDGER_CUT_SHORT) { /* as when a signal reached it before us */
+        result->state = WEIR_CANCELLED;
+        weir_result_str(result, job->report.cause, sizeof job->report.cause);
+    }
+    result->attempts = claim->state == WEIR_LEDGER_PENDING ? 0 : result->attempts; /* handed back */
+    job_end(job, !stored);
 }
 
 /* A job that is not run still fails as a job, so --halt and the ledger count it. */
@@ -265,7 +289,8 @@ static int start(struct run *run, struct strings *values, uint64_t number, weir_
     *job = (struct job){.run = run,
                         .values = {*values, number, job->slot_text},
                         .output = output_new(run->printer, values),
-                        .slot_text = "1"};
+                        .slot_text = "1",
+                        .claim = claim};
     *values = (struct strings){0};
     struct problem problem;
     if (!template_allows(run->feed->template, &job->values.values, &problem))
@@ -273,7 +298,7 @@ static int start(struct run *run, struct strings *values, uint64_t number, weir_
 
     const weir_job_opts *opts = WEIR_JOB_OPTS(.group = run->group, .timeout_ns = control->timeout,
                                               .attempts = job->refusal ? 1 : control->attempts,
-                                              .done = claim ? NULL : on_done, .ctx = job);
+                                              .done = on_done, .ctx = job);
     const int rc = !job->refusal ? spawn(job, opts, claim)
                    : claim       ? weir_claim_start(claim, refuse, job, opts)
                                  : weir_start(run->pool, refuse, job, opts, NULL);
@@ -281,8 +306,10 @@ static int start(struct run *run, struct strings *values, uint64_t number, weir_
         problem_set(&problem, "cannot start job %" PRIu64 ": %s", number, strerror(-rc));
         run_abort(run, &problem);
     }
-    if (rc < 0)
-        job_end(job, &(weir_result){.state = WEIR_CANCELLED}, false);
+    if (rc < 0) {
+        judge(job, &(weir_result){.state = WEIR_CANCELLED});
+        job_end(job, false);
+    }
     return rc;
 }
 
@@ -294,5 +321,5 @@ void job_start(struct run *run, struct strings *values, uint64_t number)
 int job_start_claim(struct run *run, struct strings *values, weir_claim *claim)
 {
     tally_claim(run->tally, claim->index);
-    return start(run, values, claim->index + 1, claim);
+    return start(run, values, claim->number, claim);
 }

@@ -103,9 +103,8 @@ static void summarise(struct outcome *outcome)
     if (!(run_stop_reasons(run) & STOP_READER_LEFT)) {
         summarise_jobs(run, counts, outcome->input_was_cut);
         struct buffer list = {0};
-        if (run->runner &&
-            (outcome->ledger_has_failures || run_stop_reasons(run) || counts.ended == 0))
-            runner_summarise(run->runner, &list);
+        if (run->runner)
+            runner_summarise(run->runner, counts.ended, &list);
         if (list.len > 0)
             printer_say(run->printer, "%s", list.data);
         buffer_free(&list);
@@ -120,7 +119,8 @@ static void *feeder_main(void *arg)
     struct run *run = outcome->run;
     if (run->runner)
         runner_start(run->runner, run->pool, run->at_once,
-                     &(struct runner_events){run, job_start_claim, job_report_claim, run_abort});
+                     &(struct runner_events){run, job_start_claim, job_report_claim,
+                                             run_note_trouble, run_abort});
     outcome->input_was_cut = !feed_jobs(run);
     if (run->runner)
         outcome->ledger_has_failures = !runner_finish(run->runner);
@@ -193,13 +193,23 @@ static void open_output(struct run *run)
         joblog_begin(run->joblog, run->printer);
 }
 
+/* Until there is a printer, this is the only thread. */
+static void say_waiting(const char *why, void *ctx)
+{
+    const struct run *run = ctx;
+    if (run->printer)
+        printer_say(run->printer, "waiting for the ledger: %s", why);
+    else
+        fprintf(stderr, "weir: waiting for the ledger: %s\n", why);
+}
+
 static void set_up(struct run *run, char **argv)
 {
     const struct options *options = run->options;
     run->guardian =
         guardian_start(options->control.jobs ? options->control.jobs : WEIR_MAX_WORKERS, argv);
     if (options->ledger.location)
-        run->runner = runner_open(&options->ledger, &options->command, run->feed->names);
+        run->runner = feed_open_ledger(run->feed, say_waiting, NULL, run);
     if (options->joblog)
         run->joblog = joblog_open(options->joblog);
     run->signals = signals_block();
@@ -218,14 +228,14 @@ static void set_up(struct run *run, char **argv)
 
 static void take_down(struct run *run)
 {
+    if (run->runner)
+        runner_close(run->runner);
     printer_free(run->printer);
     if (run->joblog)
         joblog_close(run->joblog);
     if (run->results)
         results_close(run->results);
-    if (run->runner)
-        runner_close(run->runner);
-    else
+    if (run->queue)
         queue_free(run->queue);
     if (run->group)
         weir_group_destroy(run->group);

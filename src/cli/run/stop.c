@@ -40,7 +40,8 @@ void run_stop(struct run *run, enum stop_reason reason)
     atomic_fetch_or(&run->stop->reasons, reason);
     eventfd_write(run->stop->fd, 1);
     if (run->runner)
-        weir_ledger_stop(runner_ledger(run->runner));
+        (reason == STOP_SIGNAL ? weir_ledger_interrupt
+                               : weir_ledger_stop)(runner_ledger(run->runner));
     else
         queue_stop(run->queue);
 }

@@ -11,7 +11,9 @@ struct command_template {
     size_t words_end;
     struct buffer guards;
     struct strings columns;
+    size_t width; /* of a row */
     bool *is_used;
+    struct buffer uses;
     const char *program;
     bool lines_are_commands;
     size_t room; /* for the arguments and variables of one job, in bytes */

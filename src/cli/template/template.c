@@ -102,6 +102,14 @@ static bool check_placeholder(struct builder *b, const struct placeholder *place
                len, text, b->values, b->values == 1 ? "" : "s");
 }
 
+static bool has_use(const struct command_template *template, size_t index)
+{
+    array_each (const size_t, use, &template->uses)
+        if (*use == index)
+            return true;
+    return false;
+}
+
 static void bind(struct builder *b, struct placeholder *placeholder)
 {
     struct command_template *template = b->template;
@@ -114,10 +122,23 @@ static void bind(struct builder *b, struct placeholder *placeholder)
             if (same_column(strings_at(b->names, at - 1), name))
                 placeholder->position = (long)at;
     }
+    if (placeholder->position < 0 &&
+        b->values == width) /* with one row for each job, it is fixed */
+        placeholder->position += (long)width + 1;
     const long position = placeholder->position;
     const size_t index = position > 0 ? (size_t)position - 1 : b->values - (size_t)-position;
     for (size_t i = 0; placeholder->kind == PLACEHOLDER_VALUE && i < width; i++)
         template->is_used[i] |= position == 0 || index % width == i;
+    if (placeholder->name_len > 0 && position > 0 && !has_use(template, index))
+        array_push(&template->uses, index);
+}
+
+/* Columns that go by name come in the command's order, and the rest in the row's. */
+static void add_other_uses(struct command_template *template)
+{
+    for (size_t index = 0; index < template->width; index++)
+        if (template->is_used[index] && !has_use(template, index))
+            array_push(&template->uses, index);
 }
 
 /* {Price (USD)} and {next} look like code, so they were left as text. */
@@ -297,6 +318,7 @@ static bool build(struct builder *b, bool appends)
     struct script *script = &template->script;
     template->spec = b->spec;
     template->is_used = must(calloc(b->values + 1, sizeof(bool)));
+    template->width = b->names ? strings_len(b->names) : 0;
     template->room = room_for_arguments();
     template->lines_are_commands = b->spec->word_count == 0;
     const size_t start = add_words(b, appends);
@@ -355,7 +377,9 @@ struct command_template *template_new(const struct template_spec *spec, const st
                 problem_set(problem, "the script has no placeholder, and values cannot safely "
                                      "follow it; put {} where they belong");
     }
-    if (!is_sound)
+    if (is_sound)
+        add_other_uses(b.template);
+    else
         template_free(b.template);
     return is_sound ? b.template : NULL;
 }
@@ -366,6 +390,7 @@ void template_free(struct command_template *template)
     buffer_free(&template->guards);
     strings_free(&template->columns);
     free(template->is_used);
+    buffer_free(&template->uses);
     free(template);
 }
 
@@ -377,6 +402,36 @@ const struct strings *template_columns(const struct command_template *template)
 const bool *template_used(const struct command_template *template)
 {
     return template->is_used;
+}
+
+const struct buffer *template_uses(const struct command_template *template)
+{
+    return &template->uses;
+}
+
+static size_t count_kept(const bool *is_kept, size_t end)
+{
+    size_t count = 0;
+    while (end > 0)
+        count += is_kept[--end];
+    return count;
+}
+
+void template_narrow(struct command_template *template, const bool *is_kept)
+{
+    array_each (struct placeholder, placeholder, &template->script.placeholders)
+        if (placeholder->is_live && placeholder->position > 0)
+            placeholder->position = (long)count_kept(is_kept, (size_t)placeholder->position);
+    array_each (size_t, use, &template->uses)
+        *use = count_kept(is_kept, *use);
+}
+
+bool template_has_positions(const struct command_template *template)
+{
+    array_each (const struct placeholder, placeholder, &template->script.placeholders)
+        if (placeholder->is_live && placeholder->position != 0)
+            return true;
+    return false;
 }
 
 bool template_uses_slot(const struct command_template *template)

@@ -36,6 +36,11 @@ void template_free(struct command_template *template);
 
 const struct strings *template_columns(const struct command_template *template); /* by name */
 const bool *template_used(const struct command_template *template); /* a flag for each name */
+/* The same as an array of indexes, in an order that editing a table's columns does not change. */
+const struct buffer *template_uses(const struct command_template *template);
+/* From now on a row has only the values that are flagged, which include all that it uses. */
+void template_narrow(struct command_template *template, const bool *is_kept);
+bool template_has_positions(const struct command_template *template); /* {1} or {name} */
 bool template_uses_slot(const struct command_template *template);
 /* The program that every job must find, or NULL if we cannot tell. */
 const char *template_program(const struct command_template *template);
