@@ -24,4 +24,4 @@ show 'The command does for a shell loop what the library does for a fork loop.' 
 show 'A timeout stops a job and all that it started.' 1 'weir run --timeout 0.3 sleep ::: 0.1 60'
 show 'With a ledger, any number of runners share one list, and each job runs once.' 0 \
     "for runner in 1 2; do weir run -j1 --ledger sizes.db --shell 'sleep 0.1; wc -l < {}' ::: *.c >/dev/null & done; wait"
-show 'The ledger keeps every result.' 0 'weir status sizes.db && weir results sizes.db | cut -d, -f1,2,6,8'
+show 'The ledger keeps every result.' 0 'weir status sizes.db && weir results --sort -output --columns 1,state,output sizes.db'
