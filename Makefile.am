@@ -186,7 +186,8 @@ endif
 
 SUITES = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/check-wait \
 	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop
-SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/ledger-api.sh \
+SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/ledger-failures.sh \
+	tests/scripts/ledger-identity.sh tests/scripts/ledger-reading.sh tests/scripts/ledger-api.sh \
 	tests/scripts/stopping.sh tests/scripts/habits.sh tests/scripts/values.sh \
 	tests/scripts/command.sh tests/scripts/input.sh tests/scripts/examples.sh \
 	tests/scripts/terminal.sh tests/scripts/docs.sh
@@ -250,7 +251,9 @@ EXTRA_DIST += \
 	tests/scripts/lib.sh tests/scripts/lint.sh tests/scripts/mutate.sh \
 	tests/scripts/partition.sh tests/scripts/postgres.sh tests/scripts/soak.sh \
 	tests/scripts/terminal.sh tests/scripts/variant.sh tests/scripts/values.sh \
-	tests/scripts/input.sh tests/scripts/stopping.sh tests/habits.txt
+	tests/scripts/input.sh tests/scripts/stopping.sh tests/habits.txt \
+	tests/scripts/ledger-lib.sh tests/scripts/ledger-failures.sh \
+	tests/scripts/ledger-identity.sh tests/scripts/ledger-reading.sh
 AM_DISTCHECK_CONFIGURE_FLAGS = --disable-bench
 
 check-valgrind check-helgrind check-tsan check-asan check-coverage check-clang check-musl check-32-bit:

@@ -358,6 +358,98 @@ START_TEST(a_cut_during_commit_loses_and_repeats_nothing)
     expect_each_ran_once(count);
 }
 
+/* While jobs move between pending and running, two reads would now and then count one twice or not
+ * at all, and what is left over is taken for succeeded. */
+static atomic_bool is_counting;
+
+static int refuse(weir_claim *claim, void *unused)
+{
+    (void)claim, (void)unused;
+    return -EDOM;
+}
+
+static void *claim_and_hand_back(void *unused)
+{
+    (void)unused;
+    weir_ledger *ledger = open_with(where, 0, 1, 20);
+    for (size_t i = 0; i < scaled(100) + 5; i++)
+        expect_eq(weir_ledger_work(ledger, pool, refuse, NULL), -EDOM);
+    is_counting = false;
+    expect_ok(weir_ledger_close(ledger));
+    return NULL;
+}
+
+START_TEST(counts_are_one_snapshot)
+{
+    weir_ledger *ledger = open_with(where, 0, 1, 20);
+    is_counting = true;
+    const pthread_t thread = thread_of(claim_and_hand_back, NULL);
+    do {
+        weir_ledger_counts counts = WEIR_LEDGER_COUNTS_INIT;
+        expect_ok(weir_ledger_count(ledger, WEIR_OWN_LIST, &counts));
+        expect_eq(counts.succeeded, 0);
+        expect_eq(counts.pending + counts.running, 20);
+    } while (is_counting);
+    join(thread);
+    expect_ok(weir_ledger_close(ledger));
+}
+
+START_TEST(a_rerun_runs_its_own_list_once_more)
+{
+    work_and_close(open_with(where, 0, 1, 100));
+    weir_ledger *ledger = open_with(where, 0, 2, 110);
+    expect_ok(weir_ledger_work(ledger, pool, start, WEIR_WORK_OPTS(.rerun = true)));
+    expect_ok(weir_ledger_close(ledger));
+    for (size_t i = 0; i < 110; i++)
+        expect_eq(runs[i], (i < 100) + (i % 2 == 0));
+}
+
+static void disown(weir_job *job, void *claim)
+{
+    (void)job;
+    expect_ok(weir_claim_fail(claim, "not good enough"));
+}
+
+static int spawn_and_disown(weir_claim *claim, void *unused)
+{
+    (void)unused;
+    return weir_claim_spawn(
+        claim, WEIR_COMMAND(.argv = WEIR_ARGV("sh", "-c", "echo why >&2"), .capture = true),
+        WEIR_JOB_OPTS(.done = disown, .ctx = claim));
+}
+
+static int check_disowned(const weir_ledger_row *row, void *count)
+{
+    ck_assert_str_eq(row->cause, "not good enough");
+    ck_assert_str_eq(row->err, "why\n");
+    expect(row->id > 1 && row->cpu_ns > 0 && row->is_listed);
+    ++*(size_t *)count;
+    return 0;
+}
+
+START_TEST(a_job_can_be_failed_for_a_cause_of_the_callers)
+{
+    size_t rows = 0;
+    weir_ledger *ledger = open_with(where, 0, 1, 3);
+    expect_eq(weir_ledger_work(ledger, pool, spawn_and_disown, NULL), 3);
+    expect_ok(weir_ledger_each_with(
+        ledger, WEIR_WALK_OPTS(.states = WEIR_LEDGER_ONLY(WEIR_LEDGER_FAILED), .after = 1),
+        check_disowned, &rows));
+    expect_eq(rows, 2);
+    expect_ok(weir_ledger_close(ledger));
+}
+
+START_TEST(an_identity_outlasts_changes_to_the_config)
+{
+    for (size_t round = 0; round < 2; round++) {
+        weir_ledger *ledger = open_with(where, 0, 1, 0);
+        expect_ok(weir_ledger_begin_list(ledger, WEIR_LIST_OPTS(.command = "job")));
+        expect_ok(weir_ledger_add_as(ledger, "the same", &round, sizeof round));
+        work_and_close(ledger);
+    }
+    expect(runs[0] == 1 && runs[1] == 0);
+}
+
 static TCase *add_for(Suite *suite, const char *name, void (*use)(void))
 {
     TCase *tests = add_case(suite, name);
@@ -369,6 +461,10 @@ static TCase *add_for(Suite *suite, const char *name, void (*use)(void))
     tcase_add_test(tests, a_job_that_cancels_itself_runs_once_for_each_resume);
     tcase_add_test(tests, a_report_may_add_jobs);
     tcase_add_test(tests, a_job_that_is_handed_back_has_not_crashed);
+    tcase_add_test(tests, counts_are_one_snapshot);
+    tcase_add_test(tests, a_rerun_runs_its_own_list_once_more);
+    tcase_add_test(tests, a_job_can_be_failed_for_a_cause_of_the_callers);
+    tcase_add_test(tests, an_identity_outlasts_changes_to_the_config);
     tcase_add_test(tests, misuse_is_refused);
     tcase_add_test(tests, a_command_gets_its_key_and_its_output_is_stored);
     return tests;

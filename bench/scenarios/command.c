@@ -139,7 +139,7 @@ static void plan(void)
     add_survey("command/reading/1000000", shape, sources, read_input);
 #if WITH_SQLITE
     shape =
-        (struct trial){.unit = "jobs/s", .workers = 2, .count = scaled(3000), .targets = {{0.8}}};
+        (struct trial){.unit = "jobs/s", .workers = 2, .count = scaled(3000), .targets = {{0.9}}};
     struct trial *trial = trial_add("ledger/command/no-op", &shape);
     trial_enter(trial, "weir --ledger", no_op);
     trial_enter(trial, "no ledger", no_op);

@@ -105,7 +105,7 @@ static double share_out(const struct trial *trial, const struct peer *entry)
     return race(&smaller, DB, wal ? wal_racer : token_racer);
 }
 
-enum { CLAIM, MEMORY, RESUME, RESULTS };
+enum { CLAIM, MEMORY, RESUME, RESULTS, MIGRATE };
 
 static double at_scale(const struct trial *trial, const struct peer *entry)
 {
@@ -130,6 +130,48 @@ static double at_scale(const struct trial *trial, const struct peer *entry)
                                    " 'SELECT * FROM weir_results JOIN weir_status USING (id)' > out"
                                  : "weir results " DB " > out");
     return trial->variant == MEMORY ? status_field("VmHWM") / 1024 : elapsed / (double)count * 1e6;
+}
+
+static const char *without_note(const weir_ledger_row *row, void *unused)
+{
+    (void)unused;
+    return strchr(row->config, ',');
+}
+
+/* The dearest kind: every job has a column that is not in use, and so needs a second key. */
+static double migrate(const struct trial *trial, const struct peer *unused)
+{
+    (void)unused;
+    char sql[1024];
+    snprintf(
+        sql, sizeof sql,
+        "PRAGMA application_id = 2003134834; PRAGMA journal_mode = WAL;"
+        "CREATE TABLE weir_format AS SELECT 1 AS version;"
+        "CREATE TABLE weir_runner (id INTEGER PRIMARY KEY, place, host, pid, since, expires);"
+        "CREATE TABLE weir_job (id INTEGER PRIMARY KEY, key TEXT UNIQUE, command, config);"
+        "CREATE TABLE weir_state (id INTEGER PRIMARY KEY, state DEFAULT 2, prior, runs DEFAULT 1,"
+        " crashes, runner, token, started, ended, wall, code, signal, cause, dropped, output);"
+        "CREATE INDEX weir_unsucceeded ON weir_state (state, (id + 0)) WHERE state <> 2;"
+        "CREATE VIEW weir_status AS SELECT 1; CREATE VIEW weir_results AS SELECT 1;"
+        "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT %zu) INSERT INTO weir_job"
+        " SELECT i, lower(hex(randomblob(16))), 'nothing', json_object('note', 1, 'seed', i) FROM "
+        "n;"
+        "INSERT INTO weir_state (id) SELECT id FROM weir_job",
+        trial->count);
+    sqlite3 *db = connect_to(DB);
+    require(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK && sqlite3_close(db) == SQLITE_OK);
+
+    weir_ledger *ledger;
+    weir_ledger_counts counts = WEIR_LEDGER_COUNTS_INIT;
+    const double start = seconds_now();
+    require(weir_ledger_open(&ledger, DB, NULL) == 0);
+    require(weir_ledger_begin_list(
+                ledger, WEIR_LIST_OPTS(.command = "nothing", .identify = without_note)) == 0);
+    const double elapsed = seconds_now() - start;
+    require(weir_ledger_add_as(ledger, ",\"seed\":1}", "", 0) == 0);
+    require(weir_ledger_count(ledger, WEIR_OWN_LIST, &counts) == 0 && counts.succeeded == 1);
+    require(weir_ledger_close(ledger) == 0);
+    return elapsed / (double)trial->count * 1e6;
 }
 
 /* Each runner takes one job at a time, and they join half a job apart. */
@@ -157,7 +199,7 @@ static struct trial *add_scale(const char *name, long variant, const char *other
                                 .rounds = variant == CLAIM ? 3 : 1,
                                 .targets = {{target}}};
     struct trial *trial = trial_add(name, &shape);
-    trial_enter(trial, "weir", at_scale);
+    trial_enter(trial, "weir", variant == MIGRATE ? migrate : at_scale);
     trial_enter(trial, other, at_scale);
     return trial;
 }
@@ -169,7 +211,7 @@ static void plan(void)
                           .producers = 4,
                           .count = scaled(100000),
                           .rounds = 5,
-                          .targets = {{10, "WAL loop"}, {100, "lock file"}}};
+                          .targets = {{20, "WAL loop"}, {100, "lock file"}}};
     struct trial *trial = trial_add("ledger/sqlite/%p-processes", &shape);
     trial_enter(trial, "weir", share_out);
     trial_enter(trial, "WAL loop", share_out);
@@ -177,6 +219,7 @@ static void plan(void)
     add_scale("ledger/million/claim", CLAIM, "a tenth as many", 0.9);
     add_scale("ledger/million/memory", MEMORY, "a tenth as many", 0)->ceiling = 32;
     add_scale("ledger/million/resume", RESUME, "loading", 1);
+    add_scale("ledger/million/migrate", MIGRATE, "loading", 0.5);
     if (!have_program("weir"))
         return;
     trial = add_scale("ledger/results", RESULTS, "a tenth as many", 0);

@@ -62,7 +62,7 @@ static inline void buffer_free(struct buffer *buffer)
 #define buffer_count(buffer, type) ((buffer)->len / sizeof(type))
 /* Walks such an array, which must not grow meanwhile. */
 #define array_each(type, it, buffer)                                                               \
-    for (__typeof__(type) *it = buffer_items(buffer, type);                                        \
+    for (__typeof__(type) *(it) = buffer_items(buffer, type);                                      \
          (it) && (it) < buffer_items(buffer, type) + buffer_count(buffer, type); (it)++)
 
 #endif

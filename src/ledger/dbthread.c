@@ -66,8 +66,12 @@ static bool is_in_trial(struct dbthread *t)
 {
     const struct work *work = t->work;
     const struct claim *newest = claim_of(work->live.first ? work->live.first->prev : NULL);
-    if (!t->trial.token || work->fresh.first)
-        return t->trial.token != 0;
+    if (!t->trial.token)
+        return false;
+    if (work->fresh.first) { /* the caller does not wake us when it takes the fresh ones */
+        wake_by(t, clock_now() + HEAD_START);
+        return true;
+    }
     if (newest && newest->token == t->trial.token &&
         (t->trial.suspicion == SUSPICION_FULL ||
          !is_time(t, (newest->stage == CLAIM_STARTED ? newest->started_at : clock_now()) +

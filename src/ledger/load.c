@@ -228,7 +228,7 @@ static int write_local_list(weir_ledger *ledger)
 
 static int flush(weir_ledger *ledger)
 {
-    if (ledger->batch.len == 0)
+    if (addition_count(ledger) == 0)
         return 0;
     int rc = find(ledger);
     if (rc == 0 && (rc = rekey_repeats(ledger)) == 0)
@@ -272,7 +272,7 @@ int load_flush(weir_ledger *ledger, bool wait)
 static int add(weir_ledger *ledger, const char *command, const char *identity, const void *config,
                size_t len)
 {
-    int rc = command && (config || len == 0) ? ledger_check(ledger) : -EINVAL;
+    int rc = ledger && command && (config || len == 0) ? ledger_check(ledger) : -EINVAL;
     if (rc < 0 || (ledger->opts.read_only && !ledger->list.preview))
         return rc < 0 ? rc : -EROFS;
     const size_t command_size = strlen(command) + 1;

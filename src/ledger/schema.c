@@ -101,10 +101,8 @@ static void refuse_under_runners(struct store *store, const struct runners *runn
                               runner->id, runner->expires);
     if (alive > 0)
         store_fail(store, -EBUSY,
-                   "this ledger has format 1, and %" PRId64
-                   " runner%s of weir 0.1 still at work on it; "
-                   "when that has ended, run this again and it will be migrated",
-                   alive, alive == 1 ? " is" : "s are");
+                   "this ledger has format 1, and weir 0.1 is still at work on it; "
+                   "when that has ended, run this again and it will be migrated");
 }
 
 /* Another runner may have got there first. */

@@ -197,7 +197,7 @@ test_results_overwrite_nothing() {
     refuses 'takes a directory' weir run --results out.csv echo ::: a
     refuses 'with no placeholder' weir run --results 'out/{}' echo ::: a
     local long
-    long=$(printf %230s | tr ' ' x)
+    long=$(printf %230s '' | tr ' ' x)
     gives 0 weir run --results kept --shell 'echo 1 {#}; : {}' ::: same same "${long}a"
     gives 0 weir run --results kept --shell 'echo 2 {#}; : {}' ::: same same "${long}b"
     same "$(cat kept/1/*/stdout* | sort | xargs)" '1 1 1 2 1 3 2 1 2 2 2 3'

@@ -56,7 +56,7 @@ check_page() {
     printf '#!/bin/sh\necho "{\\"loss\\": 0.5}"\n' | tee ready >train
     chmod +x train ready
     printf 'lr,seed\n0.1,1\n0.01,2\n' >configs.csv
-    weir run --ledger postgresql:///sweeps true ::: 1
+    weir run --ledger postgresql:///sweeps --same-jobs true ::: 1
     local snippet
     for snippet in snippet-*; do
         [ -e "$snippet" ] || continue

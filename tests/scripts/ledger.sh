@@ -1,22 +1,8 @@
 #!/bin/bash
-# The ledger through the command. Tests named both_* run on each database.
+# The ledger through the command: sharing a list, and each job once.
 # shellcheck disable=SC2016,SC1083 # scripts and {placeholders} are meant literally
-# shellcheck source=tests/scripts/lib.sh
-. "$(dirname "$0")/lib.sh"
-# shellcheck source=tests/scripts/postgres.sh
-. "$source/tests/scripts/postgres.sh"
-
-new_ledger() {
-    ledger=$PWD/ledger.db
-    [ "$engine" = sqlite ] || ledger=$(postgres_database)
-}
-run() { weir run --ledger "$ledger" "$@"; }
-sql() {
-    if [ "$engine" = sqlite ]; then sqlite3 -cmd '.timeout 20000' "$ledger" "$1"; else psql -XAtqc "$1" "$ledger"; fi
-}
-count() { weir status --json "$ledger" | jq -r "[$1] | join(\" \")"; }
-count_is() { [ "$(count "$1")" = "$2" ]; }
-readonly hold='echo {} >>started; until [ -e go ]; do sleep 0.01; done; echo {}'
+# shellcheck source=tests/scripts/ledger-lib.sh
+. "$(dirname "$0")/ledger-lib.sh"
 
 # Stores that many $hold jobs, which are in the file `list`, and leaves them all pending.
 load_pending() {
@@ -267,13 +253,6 @@ sqlite_a_list_with_many_gaps_ends() {
     same "$(count .succeeded)" 10000
 }
 
-sqlite_format_1_still_opens() {
-    new_ledger
-    sqlite3 "$ledger" <"$source/tests/format-1/small.sql"
-    gives 1 run --shell 'echo {}; test {} != b' ::: a b a c
-    same "$(cat out) $(count '.succeeded, .failed')" 'c 3 1'
-}
-
 sqlite_other_files_are_left_alone() {
     untouched() {
         local before
@@ -407,15 +386,4 @@ on_postgres_passwords_stay_out_of_sight() {
     refuses 'no weir ledger' weir status "$(postgres_database)"
 }
 
-if grep -q DWITH_SQLITE=1 "$build/Makefile"; then
-    engine=sqlite
-    run_tests both_ 'on SQLite'
-    run_tests sqlite_
-fi
-if have_postgres; then
-    engine=postgres
-    postgres_start 'max_connections = 100'
-    run_tests both_ 'on PostgreSQL'
-    run_tests on_postgres_
-fi
-conclude
+run_on_each_database

@@ -160,7 +160,7 @@ test_no_process_survives_sigkill_at_a_random_moment() {
         (cd jobs && exec setsid weir run -j400 --shell "${scripts[round % 5]} # {}"$'\n: {}' < <(cd / && seq 400)) &
         runner=$!
         sleep "0.0$((RANDOM % 6))$((RANDOM % 10))"
-        ((round % 2)) && kill -KILL -- -$runner || kill -KILL $runner
+        if ((round % 2)); then kill -KILL -- -$runner; else kill -KILL $runner; fi
         wait $runner || true
         eventually none_survives
     done 2>/dev/null

@@ -301,7 +301,7 @@ test_commands_are_shown_ready_to_paste() {
 hostile_values() {
     local pieces=("'" '"' "\\" '$(touch ran)' '`touch ran`' '; touch ran;' '| touch ran' $'\n' ' ' $'\t' '$HOME' '${x'
         '{}' '{1}' '*' '?' '~' '#' '!' '&' '>ran' '<(touch ran)' 'x[$(touch ran)]' '"); system("touch ran' '%s' '\n' '\c'
-        '@{[`touch ran`]}' / . = , a 1 é $'\xff' $'\r' $'\e[2J')
+        '@{[`touch ran`]}' / . '=' ',' a 1 é $'\xff' $'\r' $'\e[2J')
     local count piece
     RANDOM=${WEIR_TEST_SEED:-1}
     for ((count = 0; count < $1; count++)); do

@@ -136,8 +136,9 @@ static void add_counts(struct strings *lines, const weir_ledger_counts *c, size_
 {
     const uint64_t left = c->pending + c->running;
     struct buffer line = {0};
-    text_printf(&line, "%" PRIu64 " jobs: %" PRIu64 " succeeded, %" PRIu64 " failed,",
-                left + c->succeeded + c->failed + c->cut_short, c->succeeded, c->failed);
+    const uint64_t total = left + c->succeeded + c->failed + c->cut_short;
+    text_printf(&line, "%" PRIu64 " job%s: %" PRIu64 " succeeded, %" PRIu64 " failed,", total,
+                total == 1 ? "" : "s", c->succeeded, c->failed);
     const size_t half = line.len;
     text_printf(&line, " %" PRIu64 " cut short, %" PRIu64 " running, %" PRIu64 " pending",
                 c->cut_short, c->running, c->pending);

@@ -208,6 +208,13 @@ static void parse_sources(struct options *o, char *const *words)
         add_source(o, SOURCE_FILE, false, standard_input, 1);
 }
 
+static void set_elsewhere(struct options *o, weir_elsewhere answer)
+{
+    if (o->ledger.elsewhere != WEIR_ASK && o->ledger.elsewhere != answer)
+        die("give --same-jobs or --new-jobs, not both");
+    o->ledger.elsewhere = answer;
+}
+
 /* ---- The whole ---- */
 
 static void take_flag(struct options *o, enum flag_id flag, char **argv)
@@ -280,8 +287,8 @@ static void take_flag(struct options *o, enum flag_id flag, char **argv)
     case FLAG_RESUME: o->ledger.resume = true; break;
     case FLAG_RESUME_FAILED: o->ledger.resume_failed = true; break;
     case FLAG_RERUN: o->ledger.rerun = true; break;
-    case FLAG_SAME_JOBS: o->ledger.elsewhere = WEIR_SAME_JOBS; break;
-    case FLAG_NEW_JOBS: o->ledger.elsewhere = WEIR_NEW_JOBS; break;
+    case FLAG_SAME_JOBS: set_elsewhere(o, WEIR_SAME_JOBS); break;
+    case FLAG_NEW_JOBS: set_elsewhere(o, WEIR_NEW_JOBS); break;
     case FLAG_COLUMNS: o->columns = optarg; break;
     case FLAG_LEASE: o->ledger.lease = duration("--lease", optarg); break;
     case FLAG_HELP: show_and_exit(run_help);
