@@ -105,9 +105,11 @@ bool claim_begin(struct claim *claim)
     const weir_ns now = clock_now();
     /* After a freeze, workers wake before the database thread has learnt whether others took our
      * claims. */
-    if (claim->stage == CLAIM_WAITING && work->ledger->store->driver->is_remote &&
-        now >= work_safe_until(work))
+    if (work->ledger->store->driver->is_remote && now >= work_safe_until(work))
         abandon(claim, lease_is_over);
+    /* The database thread would hand it back, but may be stuck in a commit. */
+    if (claim->stage == CLAIM_WAITING && work->ledger->stopped)
+        abandon(claim, "");
     if (claim->stage == CLAIM_WAITING) {
         const bool was_wanted = pace_wanted(work) > 0;
         journal_note_start(claim->slot);

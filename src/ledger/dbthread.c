@@ -208,6 +208,10 @@ static bool commit_if_due(struct dbthread *t)
             commit_join(t);
         runners_sweep(t->ledger);
         restart_finished_passes(t);
+        /* Where commits are slow, the next renewal is due already, and nothing else would be done.
+         */
+        if (clock_passed(t->renew_at))
+            t->renew_at = clock_now() + t->ledger->opts.lease_ns / 100;
         pthread_mutex_lock(&t->ledger->lock);
     }
     return true;
@@ -270,8 +274,8 @@ void *dbthread_main(void *arg)
                          .ledger = ledger,
                          .token = ledger->liveness.runner + clock_now(),
                          .reset_cursor = work->opts.rerun ? 0 : EXHAUSTED};
+    runners_sweep(ledger); /* first, so that what it fails has failed before we came */
     commit_join(&t);
-    runners_sweep(ledger);
     for (size_t i = 0; i < SOURCES; i++)
         t.cursors[i] = is_wanted(&t, i) ? 0 : EXHAUSTED;
 

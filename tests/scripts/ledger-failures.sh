@@ -81,6 +81,28 @@ on_postgres_a_runner_stopped_while_loading_holds_nobody_up() {
     ends_with 143 $!
 }
 
+both_slow_commits_do_not_keep_a_runner_for_ever() {
+    new_ledger
+    gives 0 run true ::: 1
+    if [ "$engine" = sqlite ]; then
+        sql 'CREATE VIEW long AS WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1000000) SELECT max(i) FROM n;
+             CREATE TRIGGER slow AFTER UPDATE OF expires ON weir_runner BEGIN SELECT * FROM long; END'
+    else
+        sql 'CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM pg_sleep(0.21); RETURN NEW; END$$;
+             CREATE TRIGGER slow BEFORE UPDATE OF expires ON weir_runner FOR EACH ROW EXECUTE FUNCTION slow()'
+    fi
+    gives 0 timeout 60 weir run --ledger "$ledger" --lease "$([ "$engine" = sqlite ] && echo 1s || echo 3s)" sleep ::: 0.3
+}
+
+both_a_rerun_takes_a_job_that_killed_its_runners() {
+    new_ledger
+    local job=(--shell '[ -e fixed ] || { kill -KILL $PPID; sleep 9; }; echo {}' ::: a)
+    for _ in 1 2 3; do gives 137 run --resume "${job[@]}"; done
+    eventually count_is .running 0
+    touch fixed
+    prints a run --rerun "${job[@]}"
+}
+
 # ---- Files and disks ----
 
 sqlite_a_ledger_that_is_taken_away_ends_the_run() {
@@ -262,7 +284,7 @@ both_kills_edits_moves_and_restarts_at_random() {
     cd "$project"
     new_ledger
     [ "$engine" != sqlite ] || ledger=ledger.db
-    local job=(-j3 --table table --shell 'echo {value} >>started; sleep 0.01; echo {value} >>ended; echo {value}')
+    local job=(-j3 --json --table table --shell 'echo {value} >>started; sleep 0.01; echo {value} >>ended; echo {value}')
     none() { same "$(sed "s/$/ $1, in round $round/")" ''; }
     in_state() { weir results --state "$1" --columns value "$ledger" | sed 1d | sort; }
     printf '%s\n' value 1 >table
@@ -271,11 +293,11 @@ both_kills_edits_moves_and_restarts_at_random() {
         values=$((values + RANDOM % 40))
         seq $values | awk -v seed="$RANDOM" 'BEGIN { srand(seed) } rand() > 0.1 { print rand() "," $1 }' | sort | sed '1i note,value' >table
         flags=()
+        [ "$engine" = sqlite ] || flags=(--same-jobs) # a database does not move with the project
         if ((RANDOM % 3 == 0)); then
             mv "$project" "${project%.*}.$round"
             project=${project%.*}.$round
             cd "$project"
-            [ "$engine" = sqlite ] || flags+=(--same-jobs)
         fi
         local final=succeeded,cut-short
         if ((RANDOM % 2)); then flags+=(--resume) final=succeeded; fi
@@ -296,11 +318,11 @@ both_kills_edits_moves_and_restarts_at_random() {
         [ $final = succeeded ] || sort started | uniq -d | none 'ran twice'
         in_state succeeded | comm -23 - <(sort -u ended) | none 'succeeded without ending'
         sort started | comm -12 - <(in_state pending) | none 'started, and is pending'
-    done 2> >(grep -v Killed >&2)
+    done
     seq $values | sed '1i value' >table
     run --same-jobs --resume-failed "${job[@]}" >>reported
     same "$(column '.output == .value + "\n"' | tr '|' '\n' | uniq -c | xargs)" "$values true"
-    same "$(sort reported | uniq -d)" ''
+    jq -r 'select(.state == "succeeded").stdout' reported | grep . | sort | uniq -d | none 'succeeded twice'
 }
 
 run_on_each_database

@@ -80,6 +80,35 @@ both_a_failed_batch_is_resumed_whole() {
     prints 'c d|z' run --resume-failed "${job[@]}" ::: z a b c d
 }
 
+both_a_value_has_the_state_of_its_latest_batch() {
+    new_ledger
+    local job=(-n2 sh -c 'echo "$@"; [ ! -e broken ]' sh)
+    gives 0 run "${job[@]}" ::: a b
+    prints '' run "${job[@]}" ::: a
+    said 'nothing ran'
+    touch broken
+    gives 1 run --rerun "${job[@]}" ::: a
+    rm broken
+    prints a run --resume-failed "${job[@]}" ::: a
+}
+
+both_two_lists_at_once_do_not_share_a_value() {
+    new_ledger
+    local job=(--resume-failed -n2 sh -c '[ -e fixed ] && echo "$@" >>ran' sh)
+    gives 1 run "${job[@]}" ::: a b
+    touch fixed
+    mkfifo input
+    run "${job[@]}" <input 2>err &
+    exec 3>input
+    printf '%s\n' x y a >&3
+    eventually test -s ran
+    run "${job[@]}" ::: a b 3>&-
+    exec 3>&-
+    ends_with 2 $!
+    said "has just put 'a'"
+    same "$(paste -sd'|' ran)" 'x y|a b'
+}
+
 both_it_says_when_nothing_ran_and_reruns_on_request() {
     new_ledger
     echo old >version

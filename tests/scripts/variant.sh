@@ -7,7 +7,9 @@ name=$1
 library='pool cpu for job wait group property spawn output stop'
 options='--disable-shared --disable-bench'
 cc=gcc flags='-O1 -g' wrapper=''
-scripts='ledger faults ledger-api stopping values command input examples terminal'
+ledger='ledger ledger-failures ledger-identity ledger-reading ledger-api'
+command='stopping values command input examples terminal'
+scripts="faults $ledger $command"
 checker=$name
 
 case $name in
@@ -32,7 +34,7 @@ asan)
     wrapper='setarch -R'
     ;;
 coverage)
-    flags='-O0 --coverage -fprofile-update=atomic' scripts='ledger ledger-api stopping values command input examples terminal'
+    flags='-O0 --coverage -fprofile-update=atomic' scripts="$ledger $command"
     ;;
 clang) checker='' cc=clang flags=-O2 scripts='' ;;
 musl | 32-bit)

@@ -4,7 +4,10 @@
 #include "cli/ledger/reading.h"
 
 struct batch {
+    uint64_t id;
     weir_ledger_state state;
+    unsigned runs;
+    int64_t started_ns; /* 0 if it is pending */
     size_t first, rows; /* its first value, in batches->values */
     size_t seen;
 };
@@ -14,9 +17,15 @@ struct batch {
 struct member {
     const char *text; /* its values, each with its NUL */
     size_t len, batch;
-    int rank;
+    int64_t started_ns;
     bool is_seen;
     size_t taken; /* in the first of equal ones: how many of them are seen */
+};
+
+/* Jobs that others have added since we came. */
+struct rivals {
+    json_t *rows;     /* as a set */
+    uint64_t last_id; /* of the jobs that we have looked at */
 };
 
 struct batches {
@@ -25,28 +34,34 @@ struct batches {
     const struct runner_settings *settings;
     size_t width;
     bool has_company; /* other runners were alive when we came */
+    uint64_t last_id; /* of the batches that there were then */
 
     /* The reading thread's. */
     struct strings values, scratch;
     struct buffer batches, members;
     size_t next_left_over;
+    uint64_t passed_over;
 
     /* The claiming thread's. */
-    uint64_t last_id; /* of the jobs that we have looked at */
-    json_t *rivals;   /* as a set: the values of jobs that others have added since we came */
+    struct rivals earlier, later;
 };
 
 static int keep_batch(const weir_ledger_row *row, void *ctx)
 {
     struct batches *batches = ctx;
     values_of_config(row->config, row->config_len, NULL, &batches->scratch);
-    const struct batch batch = {row->state, strings_len(&batches->values),
-                                strings_len(&batches->scratch) / batches->width, 0};
+    const struct batch batch = {.id = row->id,
+                                .state = row->state,
+                                .runs = row->runs,
+                                .started_ns =
+                                    row->state == WEIR_LEDGER_PENDING ? 0 : row->started_ns,
+                                .first = strings_len(&batches->values),
+                                .rows = strings_len(&batches->scratch) / batches->width};
     if (batch.rows * batches->width == strings_len(&batches->scratch)) {
         array_push(&batches->batches, batch);
         strings_append_all(&batches->values, &batches->scratch);
     }
-    batches->last_id = row->id;
+    batches->last_id = batches->earlier.last_id = batches->later.last_id = row->id;
     return 0;
 }
 
@@ -56,20 +71,32 @@ static int by_text(const struct member *a, const struct member *b)
                             : memcmp(a->text, b->text, a->len);
 }
 
-/* A row that was moved out of a batch belongs to the later one, once that has started. Of two that
- * are pending, the earlier has it. */
+/* A row belongs to the batch that started last. Of two that are pending, the earlier has it. */
 static int by_text_and_rank(const void *left, const void *right)
 {
     const struct member *a = left, *b = right;
-    const int order = by_text(a, b), later = (a->batch > b->batch) - (a->batch < b->batch);
-    return order ? order : a->rank != b->rank ? a->rank - b->rank : a->rank == 1 ? -later : later;
+    const int order = by_text(a, b);
+    return order                            ? order
+           : a->started_ns != b->started_ns ? (a->started_ns < b->started_ns ? 1 : -1)
+                                            : (a->batch > b->batch) - (a->batch < b->batch);
+}
+
+static struct member member_at(const struct strings *values, size_t first, size_t width)
+{
+    const char *text = strings_at(values, first), *last = strings_at(values, first + width - 1);
+    return (struct member){.text = text, .len = (size_t)(last - text) + strlen(last) + 1};
 }
 
 struct batches *batches_open(weir_ledger *ledger, const struct identity *identity,
                              const struct runner_settings *settings, size_t width)
 {
     struct batches *batches = must(malloc(sizeof *batches));
-    *batches = (struct batches){ledger, identity, settings, width, .rivals = must(json_object())};
+    *batches = (struct batches){ledger,
+                                identity,
+                                settings,
+                                width,
+                                .earlier.rows = must(json_object()),
+                                .later.rows = must(json_object())};
     weir_ledger_counts counts = WEIR_LEDGER_COUNTS_INIT;
     check_ledger(ledger,
                  weir_ledger_each_with(ledger, WEIR_WALK_OPTS(.list_only = true, .no_output = true),
@@ -79,15 +106,9 @@ struct batches *batches_open(weir_ledger *ledger, const struct identity *identit
 
     array_each (const struct batch, batch, &batches->batches) {
         for (size_t at = batch->first; at < batch->first + batch->rows * width; at += width) {
-            const char *text = strings_at(&batches->values, at),
-                       *last = strings_at(&batches->values, at + width - 1);
-            const struct member member = {
-                .text = text,
-                .len = (size_t)(last - text) + strlen(last) + 1,
-                .batch = (size_t)(batch - buffer_items(&batches->batches, struct batch)),
-                .rank = batch->state == WEIR_LEDGER_SUCCEEDED ? 0
-                        : batch->state == WEIR_LEDGER_PENDING ? 2
-                                                              : 1};
+            struct member member = member_at(&batches->values, at, width);
+            member.batch = (size_t)(batch - buffer_items(&batches->batches, struct batch));
+            member.started_ns = batch->started_ns;
             array_push(&batches->members, member);
         }
     }
@@ -97,24 +118,29 @@ struct batches *batches_open(weir_ledger *ledger, const struct identity *identit
     return batches;
 }
 
-/* The best member for this row that no earlier row has taken, or NULL. */
-static struct member *take_member(struct batches *batches, const struct strings *row)
+/* The member that is `skip` places after the best for this row, or NULL. */
+static struct member *find_member(const struct batches *batches, struct member row, size_t skip)
 {
-    const struct member wanted = {.text = row->text.data, .len = row->text.len};
     struct member *members = buffer_items(&batches->members, struct member);
     const size_t count = buffer_count(&batches->members, struct member);
     size_t first = 0;
     for (size_t end = count; first < end;) {
         const size_t middle = first + (end - first) / 2;
-        if (by_text(&members[middle], &wanted) < 0)
+        if (by_text(&members[middle], &row) < 0)
             first = middle + 1;
         else
             end = middle;
     }
-    if (first == count || first + members[first].taken == count ||
-        by_text(&members[first + members[first].taken], &wanted) != 0)
-        return NULL;
-    return &members[first + members[first].taken++];
+    first += skip;
+    return first < count && by_text(&members[first], &row) == 0 ? &members[first] : NULL;
+}
+
+/* The best member for this row that no earlier row has taken, or NULL. */
+static struct member *take_member(struct batches *batches, const struct strings *values)
+{
+    const struct member row = member_at(values, 0, strings_len(values));
+    struct member *best = find_member(batches, row, 0);
+    return best ? find_member(batches, row, best->taken++) : NULL;
 }
 
 enum batch_verdict batches_offer(struct batches *batches, const struct strings *row,
@@ -144,11 +170,15 @@ enum batch_verdict batches_next_left_over(struct batches *batches, struct string
     while (batches->next_left_over < buffer_count(&batches->members, struct member)) {
         const struct member *member =
             buffer_items(&batches->members, struct member) + batches->next_left_over++;
-        const struct batch *batch = buffer_items(&batches->batches, struct batch) + member->batch;
+        struct batch *batch = buffer_items(&batches->batches, struct batch) + member->batch;
         const bool is_wanted = would_claim(batches->settings, batch->state);
-        if (!member->is_seen || batch->seen == batch->rows ||
-            (batch->state == WEIR_LEDGER_SUCCEEDED && !is_wanted))
+        if (!member->is_seen || batch->seen == batch->rows)
             continue;
+        if (batch->state == WEIR_LEDGER_SUCCEEDED && !is_wanted) {
+            batches->passed_over++;
+            batch->seen = batch->rows; /* to count it once */
+            continue;
+        }
         if (!is_wanted || (batches->has_company && batch->state == WEIR_LEDGER_PENDING)) {
             problem_set(problem,
                         "'%.200s' shares a %s job with values that are not on this list; %s",
@@ -167,7 +197,13 @@ enum batch_verdict batches_next_left_over(struct batches *batches, struct string
     return BATCH_TAKEN;
 }
 
-/* ---- Two runners that begin together, with different lists ---- */
+uint64_t batches_passed_over(const struct batches *batches)
+{
+    return batches->passed_over;
+}
+
+/* ---- Two runners at once, with different lists ----
+ * Each looks only after its own claim is stored, so at least one of them sees the other. */
 
 /* It need not be UTF-8, since the set is never written out. */
 static void key_of_row(const struct strings *values, size_t first, size_t width, struct buffer *key)
@@ -178,58 +214,82 @@ static void key_of_row(const struct strings *values, size_t first, size_t width,
 }
 
 struct catch_up {
-    struct batches *batches;
+    struct rivals *rivals;
+    size_t width;
     uint64_t end;
 };
 
 static int note_rival(const weir_ledger_row *row, void *ctx)
 {
     const struct catch_up *catch_up = ctx;
-    struct batches *batches = catch_up->batches;
     if (row->id >= catch_up->end)
         return 1;
     struct strings values = {0};
     struct buffer key = {0};
     if (!row->is_listed)
         values_of_config(row->config, row->config_len, NULL, &values);
-    for (size_t at = 0; at < strings_len(&values); at += batches->width) {
-        key_of_row(&values, at, batches->width, &key);
-        if (json_object_set_new_nocheck(batches->rivals, key.data, json_null()) != 0)
+    for (size_t at = 0; at < strings_len(&values); at += catch_up->width) {
+        key_of_row(&values, at, catch_up->width, &key);
+        if (json_object_set_new_nocheck(catch_up->rivals->rows, key.data, json_null()) != 0)
             die_of_memory();
     }
+    catch_up->rivals->last_id = row->id;
     strings_free(&values);
     buffer_free(&key);
     return 0;
 }
 
-/* The batch that was added first has the row. A runner with our own list adds the same batches in
- * the same order, so each of those that comes before our claim is on our list by now. */
+static int has_started_since(const weir_ledger_row *row, void *batch)
+{
+    return !row->is_listed && row->runs != ((const struct batch *)batch)->runs ? 2 : 1;
+}
+
+/* For a row that we have moved out of an old batch: whether someone has since run that batch. */
+static int old_batch_has_started(const struct batches *batches, struct member row)
+{
+    const struct member *member = find_member(batches, row, 0);
+    if (!member)
+        return 0;
+    struct batch *batch = buffer_items(&batches->batches, struct batch) + member->batch;
+    const int rc = weir_ledger_each_with(batches->ledger,
+                                         WEIR_WALK_OPTS(.no_output = true, .after = batch->id - 1),
+                                         has_started_since, batch);
+    return rc < 0 ? rc : rc == 2;
+}
+
+/* Of two new batches, the one that was added first has the row: a runner with our own list adds
+ * the same batches in the same order, so each that comes before our claim is on our list by now. An
+ * old batch gives way to any new one. */
 bool batches_allow(struct batches *batches, const weir_claim *claim, const struct strings *values,
                    struct problem *problem)
 {
-    if (claim->id > batches->last_id + 1 &&
-        weir_ledger_each_with(
+    const bool is_old = claim->id <= batches->last_id;
+    struct catch_up catch_up = {is_old ? &batches->later : &batches->earlier, batches->width,
+                                is_old ? UINT64_MAX : claim->id};
+    struct rivals *rivals = catch_up.rivals;
+    int rc = 0;
+    if (catch_up.end > rivals->last_id + 1)
+        rc = weir_ledger_each_with(
             batches->ledger,
-            WEIR_WALK_OPTS(.list_only = true, .no_output = true, .after = batches->last_id),
-            note_rival, &(struct catch_up){batches, claim->id}) < 0)
-        return problem_set(problem, "%s", weir_ledger_error(batches->ledger));
-    batches->last_id = claim->id > batches->last_id ? claim->id : batches->last_id;
+            WEIR_WALK_OPTS(.list_only = true, .no_output = true, .after = rivals->last_id),
+            note_rival, &catch_up);
+    if (!is_old && claim->id > rivals->last_id)
+        rivals->last_id = claim->id;
 
     struct buffer key = {0};
-    bool is_free = true;
-    for (size_t at = 0;
-         is_free && json_object_size(batches->rivals) > 0 && at < strings_len(values);
-         at += batches->width) {
+    const char *taken = NULL;
+    for (size_t at = 0; rc >= 0 && !taken && at < strings_len(values); at += batches->width) {
         key_of_row(values, at, batches->width, &key);
-        if (json_object_get(batches->rivals, key.data))
-            is_free =
-                problem_set(problem,
-                            "a run with another list has just put '%.200s' into a job of its own; "
-                            "repeat the command when it has ended",
-                            strings_at(values, at));
+        rc = is_old ? 0 : old_batch_has_started(batches, member_at(values, at, batches->width));
+        taken = rc > 0 || json_object_get(rivals->rows, key.data) ? strings_at(values, at) : NULL;
     }
     buffer_free(&key);
-    return is_free;
+    if (rc < 0)
+        return problem_set(problem, "%s", weir_ledger_error(batches->ledger));
+    return !taken || problem_set(problem,
+                                 "a run with another list has just put '%.200s' into a job of its "
+                                 "own; repeat the command when it has ended",
+                                 taken);
 }
 
 void batches_close(struct batches *batches)
@@ -238,6 +298,7 @@ void batches_close(struct batches *batches)
     strings_free(&batches->scratch);
     buffer_free(&batches->batches);
     buffer_free(&batches->members);
-    json_decref(batches->rivals);
+    json_decref(batches->earlier.rows);
+    json_decref(batches->later.rows);
     free(batches);
 }

@@ -21,6 +21,8 @@ enum batch_verdict batches_offer(struct batches *batches, const struct strings *
 /* After the last row: those that are still to run, but whose batch has rows that did not come. */
 enum batch_verdict batches_next_left_over(struct batches *batches, struct strings *row,
                                           struct problem *problem);
+/* How many batches that had succeeded were left off our list, for having rows that did not come. */
+uint64_t batches_passed_over(const struct batches *batches);
 /* On the claiming thread. False if another runner has meanwhile put one of its rows in another
  * batch. */
 bool batches_allow(struct batches *batches, const weir_claim *claim, const struct strings *values,

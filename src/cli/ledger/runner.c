@@ -178,6 +178,7 @@ void runner_summarise(struct runner *runner, uint64_t ran, struct buffer *text)
     weir_ledger_counts counts = WEIR_LEDGER_COUNTS_INIT;
     if (weir_ledger_count(runner->ledger, WEIR_OWN_LIST, &counts) < 0)
         return;
+    counts.succeeded += runner->batches ? batches_passed_over(runner->batches) : 0;
     const uint64_t unfinished = counts.pending + counts.cut_short + counts.failed;
     if (unfinished == 0 &&
         (ran > 0 ? counts.succeeded <= ran : counts.succeeded + counts.running == 0))

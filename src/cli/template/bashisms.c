@@ -136,10 +136,12 @@ static const char *in_command(const struct command *command)
     const struct arguments arguments = command_arguments(command);
     const char *name = argument(arguments, 0), *found = NULL;
     if (is_one_of(name, "[[ function source select declare typeset let shopt pushd popd mapfile "
-                        "readarray coproc disown builtin compgen"))
-        found = name;
-    else if (command->words.len == sizeof(struct word) &&
-             strcmp(buffer_items(&command->words, struct word)->redirection, "<") == 0)
+                        "readarray coproc disown builtin compgen")) {
+        free(arguments.words);
+        return name;
+    }
+    if (command->words.len == sizeof(struct word) &&
+        strcmp(buffer_items(&command->words, struct word)->redirection, "<") == 0)
         found = "$(<file)";
     else if (!command->is_function && exported_function(name) && program_error(name) != 0)
         found = "an exported function";

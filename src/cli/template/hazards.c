@@ -415,8 +415,8 @@ static void check_subscripts(struct flow *flow)
                                              memchr(flow->script->text.data + token->range.start,
                                                     '_', token->range.end - token->range.start));
     /* The first is the job's own command, which no shell reads. */
-    for (size_t i = 1; i < buffer_count(&flow->steps, struct step); i++)
-        evaluates |= evaluates_value(flow, &buffer_items(&flow->steps, struct step)[i]);
+    array_each (const struct step, step, &flow->steps)
+        evaluates |= step != buffer_items(&flow->steps, struct step) && evaluates_value(flow, step);
     const struct guard guard = {.language = &subscript};
     if (evaluates)
         array_push(flow->guards, guard);
