@@ -253,7 +253,7 @@ EXTRA_DIST += \
 	tests/scripts/terminal.sh tests/scripts/variant.sh tests/scripts/values.sh \
 	tests/scripts/input.sh tests/scripts/stopping.sh tests/habits.txt \
 	tests/scripts/ledger-lib.sh tests/scripts/ledger-failures.sh \
-	tests/scripts/ledger-identity.sh tests/scripts/ledger-reading.sh
+	tests/scripts/ledger-identity.sh tests/scripts/ledger-reading.sh tests/scripts/slurm.sh
 AM_DISTCHECK_CONFIGURE_FLAGS = --disable-bench
 
 check-valgrind check-helgrind check-tsan check-asan check-coverage check-clang check-musl check-32-bit:
@@ -279,6 +279,7 @@ check-long: all $(check_PROGRAMS)
 	$(SCRIPTS_DIR)/mutate.sh
 	WEIR_TEST_LONG=1 $(SCRIPTS_DIR)/variant.sh asan
 	$(SCRIPTS_DIR)/partition.sh || test $$? = 77
+	$(SCRIPTS_DIR)/slurm.sh || test $$? = 77
 	$(SCRIPTS_DIR)/soak.sh soak
 	$(SCRIPTS_DIR)/soak.sh repeat $(SUITES)
 

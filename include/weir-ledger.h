@@ -198,7 +198,7 @@ typedef struct {
     weir_preview_fn *preview; /* lets a read_only handle add jobs, which are only looked up */
     void *ctx;
     weir_elsewhere elsewhere;
-    bool has_batches; /* some job holds several values; the ledger only remembers this for you */
+    bool has_batches; /* some job holds several values; a handle that began without gets -EBUSY */
     char reserved[3];
 } weir_list_opts;
 #define WEIR_LIST_OPTS(...) WEIR_OPTS_(weir_list_opts, __VA_ARGS__)

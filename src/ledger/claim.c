@@ -128,8 +128,8 @@ bool claim_begin(struct claim *claim)
 bool claim_is_like_interrupt(const struct claim *claim)
 {
     const int sig = claim->outcome.signal ? claim->outcome.signal : claim->outcome.code - 128;
-    return claim->may_be_interrupted &&
-           (sig == SIGTERM || sig == SIGINT || sig == SIGHUP || sig == SIGKILL);
+    return claim->may_be_interrupted && (claim->work->is_supervised || sig == SIGTERM ||
+                                         sig == SIGINT || sig == SIGHUP || sig == SIGKILL);
 }
 
 static void make_ended(struct claim *claim)

@@ -41,6 +41,7 @@ struct history {
 struct job_list {
     char *command; /* NULL if there is no list */
     char key[KEY_SIZE];
+    bool has_batches;
     bool has_aliases;
     weir_preview_fn *preview;
     void *ctx;
@@ -130,6 +131,7 @@ int schema_prepare(weir_ledger *ledger);
 int load_flush(weir_ledger *ledger, bool wait); /* without `wait`, leaves it to a busy adder */
 
 /* list.c */
+int list_check_batches(weir_ledger *ledger); /* after adding jobs, and before running them */
 const struct adopted *list_find_adopted(const struct job_list *list, const char *key);
 
 /* walk.c. weir_ledger_each_with, for a ledger that need not be flushed. */

@@ -224,9 +224,27 @@ const struct adopted *list_find_adopted(const struct job_list *list, const char 
 
 /* ---- The list's row ---- */
 
+enum { HAS_BATCHES, HAS_ALIASES, LAST_OF_FORMAT_1, EXISTS };
+
+/* A runner that makes batches says so before it reads the list. So either it has seen the jobs that
+ * we have just added, or we see it here. */
+int list_check_batches(weir_ledger *ledger)
+{
+    struct txn txn = TXN(ledger, ACCESS_READ);
+    while (ledger->list.command && !ledger->list.has_batches && txn_next(&txn))
+        txn_run(&txn, SQL_LIST, TEXT(ledger->list.key));
+    const struct cell *row = rows_next(&txn.rows, SQL_LIST, NULL);
+    const bool has_batches = row && row[HAS_BATCHES].number;
+    rows_free(&txn.rows);
+    return has_batches
+               ? ledger_fail(ledger, -EBUSY,
+                             "another run has begun to put this command's values into batches; "
+                             "repeat the command to share them")
+               : txn.error;
+}
+
 static int find_or_make(weir_ledger *ledger, const weir_list_opts *opts, bool is_first_call)
 {
-    enum { HAS_BATCHES, HAS_ALIASES, LAST_OF_FORMAT_1, EXISTS };
     struct job_list *list = &ledger->list;
     struct txn txn = TXN(ledger, ACCESS_READ);
     while (ledger->store->format == FORMAT && txn_next(&txn))
@@ -235,6 +253,7 @@ static int find_or_make(weir_ledger *ledger, const weir_list_opts *opts, bool is
     const bool exists = row && row[EXISTS].number, had_batches = row && row[HAS_BATCHES].number;
     const int64_t last_of_format_1 = row ? row[LAST_OF_FORMAT_1].number : INT64_MAX;
     list->has_aliases = row && row[HAS_ALIASES].number;
+    list->has_batches = had_batches || opts->has_batches;
     rows_free(&txn.rows);
 
     const bool adopts = is_first_call && !exists && last_of_format_1 > 0 && opts->identify &&
@@ -246,7 +265,7 @@ static int find_or_make(weir_ledger *ledger, const weir_list_opts *opts, bool is
         txn_run(&txn, SQL_ADD_LIST, TEXT(list->key), NUMBER(jobs), NUMBER(opts->has_batches),
                 NUMBER(list->has_aliases));
     rows_free(&txn.rows);
-    return jobs < 0 ? (int)jobs : txn.error ? txn.error : had_batches || opts->has_batches;
+    return jobs < 0 ? (int)jobs : txn.error ? txn.error : list->has_batches;
 }
 
 int weir_ledger_begin_list(weir_ledger *ledger, const weir_list_opts *user_opts)

@@ -112,6 +112,8 @@ static int add_unknown(weir_ledger *ledger)
     if (rc == 0 && jobs.len > 0)
         rc = txn_add_jobs(ledger, buffer_items(&jobs, struct new_job),
                           buffer_count(&jobs, struct new_job));
+    if (rc == 0 && jobs.len > 0)
+        rc = list_check_batches(ledger);
     buffer_free(&jobs);
     return rc < 0 ? rc : find_with(ledger, SQL_FIND_JOB);
 }

@@ -12,11 +12,14 @@
     " AND [coalesce(origin, 0)|0] = $3)) OR ($5 <> 0 AND NOT EXISTS (SELECT 1 FROM weir_runner"    \
     " WHERE id = $4 AND [commits|0] BETWEEN $5 AND $6))"
 
+/* A time well in the future comes from a clock that has since been put back. */
+#define ENDED_BEFORE_WE_CAME "ended NOT BETWEEN $3 AND weir_now() + 10000000"
+
 /* $2 is an enum suspicion. A job that fails during a run is not retried in it. */
 #define CLAIMABLE                                                                                  \
     " FROM weir_state WHERE state <> 2 AND state = $1 AND id + 0 >= $4"                            \
     " AND CASE WHEN crashes < 2 THEN 0 WHEN crashes = 2 THEN 1 ELSE 2 END = $2"                    \
-    " AND (state <> 3 OR ended < $3)"
+    " AND (state <> 3 OR " ENDED_BEFORE_WE_CAME ")"
 
 /* If we were taken for dead meanwhile, that was no crash of a job that never started. */
 #define HAND_BACK                                                                                  \
@@ -108,7 +111,7 @@ static const char *const statements[SQL_COUNT_OF_STATEMENTS] = {
         " AND EXISTS (SELECT 1 FROM weir_runner WHERE id = $1 AND expires = 0)",
 
     [SQL_RESET] = "UPDATE weir_state SET state = 0, crashes = 0, token = NULL, runner = NULL"
-                  " WHERE id BETWEEN $1 AND $2 AND state + 0 > 1 AND ended < $3",
+                  " WHERE id BETWEEN $1 AND $2 AND state + 0 > 1 AND " ENDED_BEFORE_WE_CAME,
 
     /* Unless it is materialised, PostgreSQL may run the subquery again and claim more. */
     [SQL_CLAIM] = "WITH picked AS MATERIALIZED (SELECT id" CLAIMABLE

@@ -144,6 +144,7 @@ int weir_ledger_work(weir_ledger *ledger, weir_pool *pool, weir_claim_fn *start,
     if (!set_working(ledger, true))
         return -EBUSY;
     work.longest_grace = ledger->opts.lease_ns / 15;
+    work.is_supervised = getenv("SLURM_JOB_ID") || getenv("INVOCATION_ID");
     liveness_announce(&ledger->liveness);
     work.journal = journal_create(ledger->liveness.directory, ledger->liveness.runner,
                                   4 * (work.opts.at_once + MOST_AHEAD) + MOST_PARKED);

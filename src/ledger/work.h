@@ -71,6 +71,8 @@ struct work {
     weir_ledger *ledger;
     weir_pool *pool;
     weir_work_opts opts;
+    /* By Slurm or systemd, whose signal a job may have caught and turned into any exit code. */
+    bool is_supervised;
     struct journal *journal;
 
     struct list fresh, live, held, ended, stored;

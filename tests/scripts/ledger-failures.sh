@@ -16,6 +16,17 @@ both_a_signal_that_reaches_the_jobs_first_cuts_them_short() {
     same "$(count '.cut_short, .failed')" '4 0'
 }
 
+both_under_a_supervisor_a_job_that_catches_the_signal_is_cut_short_too() {
+    new_ledger
+    SLURM_JOB_ID=1 weir run --ledger "$ledger" --shell 'trap "exit 1" TERM; : {}; echo $$ >pid; while :; do sleep 0.01; done' ::: 1 &
+    eventually test -s pid
+    kill -TERM "$(cat pid)"
+    eventually test ! -e "/proc/$(cat pid)"
+    kill -TERM $!
+    ends_with 143 $!
+    same "$(count '.cut_short, .failed')" '1 0'
+}
+
 both_a_kill_cuts_short_only_the_jobs_that_ran() {
     new_ledger
     seq 5000 >list

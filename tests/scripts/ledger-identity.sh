@@ -109,6 +109,33 @@ both_two_lists_at_once_do_not_share_a_value() {
     same "$(paste -sd'|' ran)" 'x y|a b'
 }
 
+both_a_run_without_batches_gives_way_to_one_with_them() {
+    new_ledger
+    mkfifo input
+    run echo <input >first 2>notes &
+    exec 3>input
+    echo x >&3
+    eventually test -s first
+    prints 'a b' run -n2 echo ::: x a b 3>&-
+    echo a >&3
+    exec 3>&-
+    ends_with 2 $!
+    grep 'into batches' notes
+    prints '' run echo ::: x a b
+    same "$(cat first)" x
+}
+
+both_a_clock_that_was_put_back_hides_no_job() {
+    new_ledger
+    gives 1 run test -e ::: a
+    sql 'UPDATE weir_state SET ended = ended + 3600000000'
+    touch a
+    gives 0 run --resume-failed test -e ::: a
+    sql 'UPDATE weir_state SET ended = ended + 3600000000'
+    rm a
+    gives 1 run --rerun test -e ::: a
+}
+
 both_it_says_when_nothing_ran_and_reruns_on_request() {
     new_ledger
     echo old >version
