@@ -199,7 +199,8 @@ typedef struct {
     void *ctx;
     weir_elsewhere elsewhere;
     bool has_batches; /* some job holds several values; a handle that began without gets -EBUSY */
-    char reserved[3];
+    bool update_configs; /* a job that is known gets the config that it is added with now */
+    char reserved[2];
 } weir_list_opts;
 #define WEIR_LIST_OPTS(...) WEIR_OPTS_(weir_list_opts, __VA_ARGS__)
 

@@ -41,8 +41,7 @@ struct history {
 struct job_list {
     char *command; /* NULL if there is no list */
     char key[KEY_SIZE];
-    bool has_batches;
-    bool has_aliases;
+    bool has_batches, has_aliases, updates_configs;
     weir_preview_fn *preview;
     void *ctx;
     struct buffer adopted; /* for a preview, which cannot store them: struct adopted, by key */

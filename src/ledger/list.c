@@ -284,6 +284,7 @@ int weir_ledger_begin_list(weir_ledger *ledger, const weir_list_opts *user_opts)
         return find_or_make(ledger, &opts, false);
     list->preview = opts.preview;
     list->ctx = opts.ctx;
+    list->updates_configs = opts.update_configs;
 
     char *directory = getcwd(NULL, 0);
     if (!directory)

@@ -97,6 +97,29 @@ static int find(weir_ledger *ledger)
     return rc;
 }
 
+/* As below, the write lock is taken only if there is something to write. */
+static int update_configs(weir_ledger *ledger)
+{
+    struct txn look = TXN(ledger, ACCESS_READ), write = TXN(ledger, ACCESS_WRITE);
+    while (ledger->list.updates_configs && txn_next(&look)) {
+        each_addition (job, ledger) {
+            const weir_claim view = view_of(ledger, job);
+            if (job->id)
+                txn_run(&look, SQL_IS_OUTDATED, NUMBER(job->id),
+                        BYTES(view.config, view.config_len), NUMBER(job - addition_at(ledger, 0)));
+        }
+    }
+    while (rows_next(&look.rows, SQL_IS_OUTDATED, NULL) && txn_next(&write)) {
+        each_row (row, &look.rows, SQL_IS_OUTDATED) {
+            const weir_claim view = view_of(ledger, addition_at(ledger, row[0].number));
+            txn_run(&write, SQL_SET_CONFIG, NUMBER(view.id), BYTES(view.config, view.config_len));
+        }
+    }
+    rows_free(&look.rows);
+    rows_free(&write.rows);
+    return look.error ? look.error : write.error;
+}
+
 /* Looking first means that loading a known list takes no write lock. */
 static int add_unknown(weir_ledger *ledger)
 {
@@ -237,7 +260,7 @@ static int flush(weir_ledger *ledger)
         rc = find(ledger);
     if (rc == 0 && ledger->list.preview)
         rc = preview(ledger);
-    else if (rc == 0 && (rc = add_unknown(ledger)) == 0)
+    else if (rc == 0 && (rc = update_configs(ledger)) == 0 && (rc = add_unknown(ledger)) == 0)
         rc = write_local_list(ledger);
 
     pthread_mutex_lock(&ledger->lock);

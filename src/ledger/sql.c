@@ -59,6 +59,12 @@ static const char *const statements[SQL_COUNT_OF_STATEMENTS] = {
     [SQL_ADD_JOB] = "INSERT INTO weir_job VALUES (" LAST_JOB " + 1, $1, $2, $3, $4)"
                     " ON CONFLICT (key) DO NOTHING",
 
+    /* A job of format 1 has no origin, and its config may be the only copy of other columns. */
+    [SQL_IS_OUTDATED] =
+        "SELECT $3 FROM weir_job WHERE id = $1 AND config <> $2 AND origin IS NOT NULL",
+
+    [SQL_SET_CONFIG] = "UPDATE weir_job SET config = $2 WHERE id = $1",
+
     [SQL_COUNT_ADDED] =
         "UPDATE weir_list SET jobs = jobs + " LAST_JOB " - " LAST_STATE " WHERE key = $1",
 

@@ -16,6 +16,8 @@ enum statement {
     SQL_PEEK,        /* id, tag -> tag, number, and as SQL_RUNNING */
     SQL_PEEK_LIST,   /* list -> how many jobs it has numbered */
     SQL_ADD_JOB,     /* key, command, config, origin */
+    SQL_IS_OUTDATED, /* id, config, tag -> tag if it has another config */
+    SQL_SET_CONFIG,  /* id, config */
     SQL_COUNT_ADDED, /* list */
     SQL_ADD_STATES,  /* list */
 

@@ -41,6 +41,18 @@ both_only_the_values_in_use_make_a_job() {
     same "$(count .total)" 3
 }
 
+both_named_columns_follow_the_table() {
+    new_ledger
+    printf '%s\n' lr,note 1,a 1,b >table
+    prints '1|1' run --table table echo {lr}
+    prints '' run --table table --columns note echo {lr}
+    same "$(column .note)" 'a|b'
+    printf '%s\n' lr,note 1,new 1,a 1,edited >table
+    prints 1 run --table table --columns note echo {lr}
+    prints '' run --table table echo {lr}
+    same "$(column .note)" 'new|a|edited'
+}
+
 both_an_unused_column_goes_nowhere() {
     new_ledger
     printf '%s\n' user,password,team ann,hunter2,red >table

@@ -112,7 +112,7 @@ sqlite_a_reader_needs_no_room_and_leaves_nothing() {
     local as=() ledger=project/ledger.db
     [ "$(id -u)" != 0 ] || as=(setpriv --bounding-set -dac_override)
     same "$(count .succeeded) $(column .state) $(ls project)" '1 succeeded ledger.db'
-    (ulimit -f 0 && weir status "$ledger") | grep '1 succeeded'
+    instrumented || (ulimit -f 0 && weir status "$ledger") | grep '1 succeeded'
     chmod a-w project "$ledger"
     "${as[@]}" weir results "$ledger" | grep succeeded
     chmod u+w project

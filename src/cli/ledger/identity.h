@@ -16,6 +16,7 @@ struct job_shape {
     const struct command_template *template;
     const struct strings *names;
     size_t rows_per_job;
+    bool has_notes; /* columns that the user has named to go with the jobs */
 };
 
 struct identity;

@@ -45,7 +45,7 @@ static void pass_preview(const weir_claim *job, void *ctx)
 }
 
 /* Returns whether any job of the list has several rows. */
-static bool begin_list(struct runner *runner, bool makes_batches)
+static bool begin_list(struct runner *runner, bool makes_batches, bool has_notes)
 {
     weir_list_opts opts = {.size = sizeof opts,
                            .command = identity_command(runner->identity),
@@ -53,7 +53,8 @@ static bool begin_list(struct runner *runner, bool makes_batches)
                            .preview = runner->preview ? pass_preview : NULL,
                            .ctx = runner,
                            .elsewhere = runner->settings->elsewhere,
-                           .has_batches = makes_batches};
+                           .has_batches = makes_batches,
+                           .update_configs = has_notes};
     int rc = weir_ledger_begin_list(runner->ledger, &opts);
     if (rc == 0 && (opts.has_batches = identity_saw_batches(runner->identity)))
         rc = weir_ledger_begin_list(runner->ledger, &opts);
@@ -89,7 +90,7 @@ struct runner *runner_open(const struct runner_settings *settings, const struct 
     /* With {1} and {2}, which values go together is the user's choice, and part of the job. */
     const bool may_regroup = shape->rows_per_job > 0 && !shape->spec->has_table &&
                              !template_has_positions(shape->template);
-    if (begin_list(runner, may_regroup && shape->rows_per_job > 1) && may_regroup)
+    if (begin_list(runner, may_regroup && shape->rows_per_job > 1, shape->has_notes) && may_regroup)
         runner->batches =
             batches_open(runner->ledger, runner->identity, settings, strings_len(shape->names));
     return runner;

@@ -141,7 +141,8 @@ struct runner *feed_open_ledger(struct feed *feed, weir_notice_fn *notice, weir_
 {
     const struct options *options = feed->options;
     const struct job_shape shape = {&options->command, feed->template, &feed->names,
-                                    options->drops_values ? 0 : options->rows_per_job};
+                                    options->drops_values ? 0 : options->rows_per_job,
+                                    options->columns != NULL};
     struct runner *runner = runner_open(&options->ledger, &shape, notice, preview, ctx);
     feed->batches = runner ? runner_batches(runner) : NULL;
     return runner;
