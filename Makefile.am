@@ -37,7 +37,7 @@ src_libcore_la_SOURCES = \
 
 libweir_la_SOURCES =
 libweir_la_LIBADD = src/libcore.la
-libweir_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/weir.sym
+libweir_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(srcdir)/src/weir.sym
 EXTRA_libweir_la_DEPENDENCIES = src/weir.sym
 
 # ---- libweir-ledger ----
@@ -69,7 +69,7 @@ src_libledger_la_LIBADD = $(SQLITE_LIBS) $(DL_LIBS)
 
 libweir_ledger_la_SOURCES =
 libweir_ledger_la_LIBADD = src/libledger.la libweir.la
-libweir_ledger_la_LDFLAGS = -version-info 0:0:0 \
+libweir_ledger_la_LDFLAGS = -version-info 1:0:1 \
 	-Wl,--version-script=$(srcdir)/src/ledger/weir-ledger.sym
 EXTRA_libweir_ledger_la_DEPENDENCIES = src/ledger/weir-ledger.sym
 

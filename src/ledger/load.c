@@ -176,7 +176,7 @@ static uint32_t count_repeats(struct repeats *repeats, uint32_t id, uint32_t mor
  * `firsts` is a hash table of this batch's jobs, for those whose first has no id yet. */
 static int rekey_repeats(weir_ledger *ledger)
 {
-    const size_t size = 2 * addition_count(ledger);
+    const size_t size = 2 * addition_count(ledger) + 1;
     struct addition **firsts = calloc(size, sizeof(struct addition *));
     int rc = firsts ? 0 : -ENOMEM;
     each_addition (job, ledger) {
