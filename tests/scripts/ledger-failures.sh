@@ -137,7 +137,9 @@ with_small_disk() { mkdir -p disk && unshare -rm sh -c 'mount -t tmpfs -o size=1
 sqlite_jobs_go_on_while_the_disk_is_full() {
     can_mount || return 0
     with_small_disk weir run --ledger disk/ledger.db -j2 --shell \
-        'if [ {} = 1 ]; then cat /dev/zero >disk/filler; seq 50000; else until [ -e go ]; do sleep 0.01; done; rm disk/filler; fi' \
+        'await() { until [ -e "$1" ]; do sleep 0.01; done; }
+         if [ {} = 1 ]; then await started; cat /dev/zero >disk/filler; seq 50000
+         else touch started; await go; rm disk/filler; fi' \
         ::: 1 2 >out 2>err &
     eventually grep -q 'disk is full' err
     touch go
