@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdbool.h>
 
 struct libpq libpq;
 static char failure[256];
@@ -18,7 +19,13 @@ static void load(void)
 
 const char *libpq_load(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
+    /* Not pthread_once, whose ordering Helgrind cannot see. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static bool has_tried;
+    pthread_mutex_lock(&lock);
+    if (!has_tried)
+        load();
+    has_tried = true;
+    pthread_mutex_unlock(&lock);
     return *failure ? failure : NULL;
 }
