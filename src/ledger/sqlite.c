@@ -120,12 +120,13 @@ static void keep_row(struct rows *rows, enum statement statement, sqlite3_stmt *
     const int columns = sqlite3_column_count(row);
     rows_begin(rows, statement, columns);
     for (int i = 0; i < columns; i++) {
-        const int type = sqlite3_column_type(row, i);
+        sqlite3_value *value = sqlite3_column_value(row, i);
+        const int type = sqlite3_value_type(value);
         if (type == SQLITE_TEXT || type == SQLITE_BLOB) {
-            const char *bytes = sqlite3_column_blob(row, i);
-            rows_add_bytes(rows, bytes, (size_t)sqlite3_column_bytes(row, i));
+            const char *bytes = sqlite3_value_blob(value);
+            rows_add_bytes(rows, bytes, (size_t)sqlite3_value_bytes(value));
         } else {
-            rows_add_number(rows, sqlite3_column_int64(row, i));
+            rows_add_number(rows, sqlite3_value_int64(value));
         }
     }
 }

@@ -2,8 +2,8 @@
 #include "base/opts.h"
 #include "ledger/ledger.h"
 
-/* A larger row is left out of its page and read by itself, so a page is at most about 8 MiB. */
-enum { FIRST_PAGE = 32, LARGEST_PAGE = 1024, LARGEST_IN_PAGE = 4096 };
+/* A larger row is left out of its page and read by itself, so a page is at most about 2 MiB. */
+enum { FIRST_PAGE = 32, LARGEST_PAGE = 256, LARGEST_IN_PAGE = 4096 };
 
 /* The columns of SQL_ROWS, which begin as those of SQL_RUNNING do. */
 enum {

@@ -131,6 +131,18 @@ char *json_line(const json_t *json)
     return line;
 }
 
+/* As a number that is already written, because printing a double is ten times the work. */
+json_t *json_seconds(int64_t ns)
+{
+    char text[32] = "\0\1";
+    const long long microseconds = ns > 0 ? ns / 1000 : 0;
+    size_t len = 2 + (size_t)sprintf(text + 2, "%lld.%06lld", microseconds / 1000000,
+                                     microseconds % 1000000);
+    while (text[len - 1] == '0' && text[len - 2] != '.')
+        len--;
+    return must(json_stringn_nocheck(text, len));
+}
+
 void json_show(const json_t *json, struct buffer *text)
 {
     buffer_clear(text);
@@ -138,7 +150,9 @@ void json_show(const json_t *json, struct buffer *text)
         json_string_length(json) > 2 && memcmp(json_string_value(json), "\0\1", 2) == 0 ? 2 : 0;
     text_add(text, json_is_string(json) ? json_string_value(json) + mark : "",
              json_string_length(json) - mark);
-    if (json && !json_is_string(json) && !json_is_null(json)) {
+    if (json_is_integer(json)) {
+        text_printf(text, "%" JSON_INTEGER_FORMAT, json_integer_value(json));
+    } else if (json && !json_is_string(json) && !json_is_null(json)) {
         char *line = json_line(json);
         text_append(text, line);
         free(line);

@@ -28,6 +28,7 @@ void json_show(const json_t *json, struct buffer *text);
 json_t *json_load_object(const char *text, size_t len, bool as_written);
 /* Makes this thread read text as UTF-8. Returns what to give back to uselocale. */
 locale_t use_utf8(void);
-json_t *json_time(int64_t ns); /* ISO 8601, in UTC */
+json_t *json_seconds(int64_t ns); /* to the microsecond */
+json_t *json_time(int64_t ns);    /* ISO 8601, in UTC */
 
 #endif

@@ -129,7 +129,6 @@ static void place(json_t *record, const json_t *names, json_t *object)
 json_t *sheet_record(const struct sheet *sheet, const weir_ledger_row *row)
 {
     const bool ended = row->state > WEIR_LEDGER_RUNNING;
-    const weir_ns microseconds = row->wall_ns / 1000;
     const size_t final_newline =
         !sheet->keeps_newline && row->output_len > 0 && row->output[row->output_len - 1] == '\n';
     json_t *const values[STANDARD] = {
@@ -138,13 +137,13 @@ json_t *sheet_record(const struct sheet *sheet, const weir_ledger_row *row)
                                                      : json_null(),
         row->code != -1 ? json_integer(row->code) : json_null(),
         row->started_ns ? json_time(row->started_ns) : json_null(),
-        ended ? json_real((double)microseconds / 1e6) : json_null(),
+        ended ? json_seconds(row->wall_ns) : json_null(),
         json_text(row->host, strlen(row->host)),
         json_text(row->output, row->output_len - final_newline),
         json_integer((json_int_t)row->output_dropped),
         json_text(row->command, strlen(row->command)),
         json_text(row->key, strlen(row->key)),
-        row->cpu_ns ? json_real((double)row->cpu_ns / 1e9) : json_null(),
+        row->cpu_ns ? json_seconds(row->cpu_ns) : json_null(),
         row->peak_bytes ? json_integer((json_int_t)row->peak_bytes) : json_null(),
         json_text(row->err, row->err_len - (!sheet->keeps_newline && row->err_len > 0 &&
                                             row->err[row->err_len - 1] == '\n'))};
