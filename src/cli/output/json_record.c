@@ -39,12 +39,6 @@ static void add_stream(struct writer *writer, const struct spool *spool, struct 
     buffer_free(&pending);
 }
 
-static json_t *seconds(weir_ns time)
-{
-    const weir_ns microseconds = time / 1000;
-    return json_real((double)microseconds / 1e6);
-}
-
 char *json_record_new(const struct report *report)
 {
     static const char *const states[] = {"", "succeeded", "failed", "timed out", "cancelled"};
@@ -59,8 +53,8 @@ char *json_record_new(const struct report *report)
     json_put(record, "signal", result->signal ? json_integer(result->signal) : json_null());
     json_put(record, "attempts", json_integer(result->attempts));
     json_put(record, "started", json_time(report->started));
-    json_put(record, "seconds", seconds(result->wall_ns));
-    json_put(record, "cpu_seconds", seconds(result->cpu_ns));
+    json_put(record, "seconds", json_seconds(result->wall_ns));
+    json_put(record, "cpu_seconds", json_seconds(result->cpu_ns));
     json_put(record, "peak_bytes",
              result->peak_bytes ? json_integer((json_int_t)result->peak_bytes) : json_null());
     char *line = json_line(record);
