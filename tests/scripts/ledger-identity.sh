@@ -124,7 +124,7 @@ both_two_lists_at_once_do_not_share_a_value() {
 both_a_run_without_batches_gives_way_to_one_with_them() {
     new_ledger
     mkfifo input
-    run echo <input >first 2>notes &
+    weir run --ledger "$ledger" echo <input >first 2>notes &
     exec 3>input
     echo x >&3
     eventually test -s first
