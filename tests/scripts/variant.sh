@@ -17,7 +17,7 @@ valgrind)
     checker=valgrind scripts='ledger-api stopping values command input examples'
     wrapper='valgrind -q --error-exitcode=9 --fair-sched=yes --leak-check=full'
     # Valgrind takes a second to start the command, so it gets one test of each part.
-    parts='sources_combine|failures|spilled|json|retries|sigterm|ready_to_paste'
+    parts='sources_combine|failures|spilled|json|retries|sigterm|placeholders$'
     export ONLY="${ONLY:-$parts|fanout|gather|payout|pipeline|event|gzip|sweep}"
     ;;
 helgrind)
