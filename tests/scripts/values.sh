@@ -67,6 +67,11 @@ test_only_a_shells_own_c_option_takes_a_script() {
     prints "su -s /bin/sh me -c \"echo 'a;b'\"" weir run --dry-run su -s /bin/sh me -c 'echo {}' ::: 'a;b'
 }
 
+test_a_script_is_never_taken_for_the_shells_options() {
+    prints v weir run --shell -- '-x{} 2>/dev/null || echo {}' ::: v
+    prints v weir run --bash -- '+x{} 2>/dev/null || echo {}' ::: v
+}
+
 test_a_word_that_only_names_a_shell_is_no_script() {
     mkdir zsh src
     touch zsh/a zsh/b

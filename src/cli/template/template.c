@@ -35,6 +35,9 @@ static void add_word(struct builder *b, const char *word)
 static void add_script(struct builder *b, bool appends)
 {
     struct buffer script = {0};
+    const char first = *b->spec->words[0];
+    if (first == '-' || first == '+') /* or the shell would take the script for options */
+        text_append(&script, " ");
     for (size_t i = 0; i < b->spec->word_count; i++)
         text_printf(&script, "%s%s", i ? " " : "", b->spec->words[i]);
     while (script.len > 0 && isspace((unsigned char)script.data[script.len - 1]))
