@@ -271,9 +271,14 @@ check-all:
 	$(SCRIPTS_DIR)/fuzz.sh 30000
 	$(SCRIPTS_DIR)/install.sh
 	./weir-bench --quick > bench.log && tail -n 1 bench.log
-	$(MAKE) -s -j "$$(nproc)" distcheck
+	$(MAKE) -s -j "$$(nproc)" distcheck TESTS='$(DIST_SUITES) $(SUITES)'
+
+# Every suite has just run, so the tarball repeats those that read other files of the tree.
+DIST_SUITES = tests/scripts/docs.sh tests/scripts/examples.sh tests/scripts/habits.sh \
+	tests/scripts/ledger-identity.sh tests/scripts/command.sh
 
 check-long: all $(check_PROGRAMS)
+	$(MAKE) -s -j "$$(nproc)" distcheck
 	$(srcdir)/tests/model/check.sh long
 	$(SCRIPTS_DIR)/fuzz.sh 3000000
 	$(SCRIPTS_DIR)/mutate.sh
