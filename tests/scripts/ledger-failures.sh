@@ -11,7 +11,9 @@ both_a_signal_that_reaches_the_jobs_first_cuts_them_short() {
     weir run --ledger "$ledger" -j4 --shell 'echo $$ >>pids; exec sleep {}' ::: 60 61 62 63 &
     eventually has_lines 4 pids
     # shellcheck disable=SC2046 # one word for each pid
-    kill -TERM $(cat pids) $!
+    kill -TERM $(cat pids)
+    eventually test ! -e "/proc/$(tail -n 1 pids)" # weir has seen that one end
+    kill -TERM $!
     ends_with 143 $!
     same "$(count '.cut_short, .failed')" '4 0'
 }
