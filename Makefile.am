@@ -17,23 +17,28 @@ lib_LTLIBRARIES = libweir.la
 noinst_LTLIBRARIES = src/libcore.la
 EXTRA_DIST += src/weir.sym
 
-# The tests link this too, to reach inside and to make calls fail.
-src_libcore_la_SOURCES = \
-	src/base/buffer.h src/base/clock.h src/base/list.h src/base/opts.h src/base/temp.h \
-	src/os/child.c src/os/child.h src/os/cpu.c src/os/cpu.h src/os/fd.c src/os/fd.h \
-	src/os/sync.c src/os/sync.h src/os/thread.c src/os/thread.h \
-	src/pool/crew.c src/pool/crew.h src/pool/deque.c src/pool/deque.h src/pool/for.c \
-	src/pool/idle.c src/pool/pool.c src/pool/pool.h src/pool/ring.c src/pool/ring.h \
-	src/pool/submit.c src/pool/wake.c src/pool/worker.c \
-	src/job/accept.c src/job/census.c src/job/function.c src/job/gate.c src/job/group.c \
-	src/job/handle.c src/job/job.h src/job/park.c src/job/parts.h src/job/record.c \
-	src/job/run.c src/job/sched.c src/job/settle.c src/job/timer.c src/job/wait.c \
-	src/process/channel.c src/process/child.c src/process/command.c \
-	src/process/environment.c src/process/environment.h src/process/lookup.c \
-	src/process/outcome.c src/process/process.c src/process/process.h src/process/reaper.c \
-	src/process/spawn.c src/process/survey.c src/process/tend.c src/process/tree.c \
-	src/process/tree.h \
-	src/weir.c
+src_libcore_la_SOURCES = $(CORE_SOURCES)
+CORE_SOURCES = \
+	src/weir.c \
+	src/base/buffer.h src/base/clock.h src/base/heap.h src/base/list.h src/base/opts.h \
+	src/base/temp.h \
+	src/job/accept.c src/job/alloc.c src/job/circle.c src/job/counts.c src/job/group.c \
+	src/job/handle.c src/job/holds.c src/job/internal.h src/job/job.h src/job/life.c \
+	src/job/limit.h src/job/members.c src/job/needs.c src/job/result.c src/job/sched.c \
+	src/job/sleepers.c src/job/timer.c src/job/timer.h src/job/wait.c \
+	src/os/atomic.c src/os/atomic.h src/os/child.c src/os/child.h src/os/cpu.c src/os/cpu.h \
+	src/os/debug.h src/os/fd.c src/os/fd.h src/os/fpu.h src/os/lock.c src/os/lock.h \
+	src/os/parker.c src/os/parker.h src/os/poller.c src/os/poller.h src/os/proc.c src/os/proc.h \
+	src/os/thread.c src/os/thread.h \
+	src/pool/deque.c src/pool/deque.h src/pool/fork.c src/pool/fork.h src/pool/guest.c \
+	src/pool/idle.c src/pool/internal.h src/pool/loop.c src/pool/pace.c src/pool/pace.h \
+	src/pool/pool.c src/pool/pool.h src/pool/ring.c src/pool/ring.h src/pool/run.h \
+	src/pool/state.c src/pool/submit.c src/pool/threads.c src/pool/worker.c \
+	src/process/child.c src/process/command.c src/process/environment.c \
+	src/process/environment.h src/process/inbox.c src/process/internal.h src/process/launch.c \
+	src/process/lookup.c src/process/outcome.c src/process/output.c src/process/process.c \
+	src/process/process.h src/process/reaper.c src/process/spawn.c src/process/state.c \
+	src/process/terminal.c src/process/tree.c src/process/tree.h
 
 libweir_la_SOURCES =
 libweir_la_LIBADD = src/libcore.la
@@ -194,7 +199,7 @@ SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/le
 TEST_EXTENSIONS = .sh
 TESTS =
 if HAVE_CHECK
-check_LTLIBRARIES = tests/libsupport.la
+check_LTLIBRARIES = tests/libsupport.la tests/libchecked.la
 check_PROGRAMS = $(SUITES) tests/check-ledger tests/check-terminal tests/check-faults
 if BUILD_COMMAND
 check_PROGRAMS += tests/faulty-weir
@@ -204,7 +209,11 @@ TESTS += $(SUITES)
 endif
 
 tests_libsupport_la_SOURCES = tests/support.c tests/support.h tests/spawning.c tests/spawning.h
-TEST_LIBS = tests/libsupport.la src/libcore.la $(CHECK_LIBS)
+# The library with its assertions. Linking it this way also lets tests make its calls fail.
+tests_libchecked_la_SOURCES = $(CORE_SOURCES)
+tests_libchecked_la_CPPFLAGS = $(AM_CPPFLAGS) -DWEIR_DEBUG
+tests_libchecked_la_LIBTOOLFLAGS = --tag=disable-shared
+TEST_LIBS = tests/libsupport.la tests/libchecked.la $(CHECK_LIBS)
 tests_check_pool_SOURCES = tests/pool.c
 tests_check_pool_LDADD = $(TEST_LIBS)
 tests_check_cpu_SOURCES = tests/cpu.c
@@ -238,7 +247,7 @@ tests_check_faults_SOURCES = tests/faults.c tests/inject.c tests/inject.h
 tests_check_faults_LDADD = src/libledger.la $(TEST_LIBS)
 tests_check_faults_LDFLAGS = $(INJECT)
 tests_faulty_weir_SOURCES = $(COMMAND_SOURCES) tests/inject.c
-tests_faulty_weir_LDADD = src/libledger.la src/libcore.la $(JANSSON_LIBS) -lcsv
+tests_faulty_weir_LDADD = src/libledger.la tests/libchecked.la $(JANSSON_LIBS) -lcsv
 tests_faulty_weir_LDFLAGS = $(INJECT)
 
 SCRIPTS_DIR = $(abs_srcdir)/tests/scripts

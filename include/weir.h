@@ -42,6 +42,7 @@ typedef int64_t weir_ns; /* a duration on the monotonic clock */
 #define WEIR_SEC(n) ((weir_ns)((n)*INT64_C(1000000000)))
 
 #define WEIR_MAX_WORKERS 4096
+#define WEIR_MAX_THREADS 16384
 #define WEIR_MAX_CAPACITY (1 << 26)
 
 typedef struct weir_pool weir_pool;
@@ -64,6 +65,11 @@ typedef struct {
     weir_worker_fn *worker_start; /* on each worker thread, before its first task */
     weir_worker_fn *worker_stop;  /* ... and after its last */
     void *worker_ctx;
+    /* Threads inside at once, spares and callers of weir_for included. Every worker index is below
+     * it, and weir_pool_resize cannot pass it. Default: 256, or twice the workers if that is more.
+     */
+    size_t max_threads;
+    size_t reserved;
 } weir_pool_opts;
 #define WEIR_POOL_OPTS(...) WEIR_OPTS_(weir_pool_opts, __VA_ARGS__)
 
@@ -78,6 +84,8 @@ typedef struct {
     size_t threads;   /* every worker index so far is below this */
     /* Jobs that have ended. Tasks have no outcome and are not counted. */
     uint64_t succeeded, failed, timed_out, cancelled;
+    size_t max_threads; /* fixed at creation; every worker index is below it */
+    size_t reserved;
 } weir_stats;
 /* clang-format off */
 #define WEIR_STATS_INIT {.size = sizeof(weir_stats)}
@@ -100,8 +108,8 @@ int weir_pool_resume(weir_pool *pool);
 int weir_pool_resize(weir_pool *pool, size_t workers);
 int weir_pool_stats(weir_pool *pool, weir_stats *stats);
 
-/* Small and dense, for per-thread scratch space; -ESRCH outside. The caller of weir_for, and a
- * thread that stands in for a waiting worker, take the indexes that follow the workers'. */
+/* Below max_threads, for per-thread scratch space; -ESRCH outside. The caller of weir_for, and a
+ * spare thread that stands in for a waiting worker, take the indexes that follow the workers'. */
 int weir_worker_index(const weir_pool *pool);
 
 /* ---- Tasks: a call with no handle and no allocation ---- */
@@ -128,7 +136,8 @@ typedef enum {
     WEIR_CAUSE_DIRECTORY, /* the working directory */
     WEIR_CAUSE_STATUS,    /* someone else reaped the child */
     WEIR_CAUSE_INPUT,     /* the input is cut off, and not by the child */
-    WEIR_CAUSE_OUTPUT     /* the output is cut off */
+    WEIR_CAUSE_OUTPUT,    /* the output is cut off */
+    WEIR_CAUSE_TERMINAL   /* it was ended for reading the terminal, or changing its settings */
 } weir_cause;
 
 typedef struct {
@@ -196,7 +205,7 @@ typedef struct {
     const void *input; /* the child's stdin; default /dev/null */
     size_t input_len;
     bool capture;        /* stdout and stderr go to the result; default: inherited */
-    bool share_terminal; /* stay in the host's session and process group */
+    bool share_terminal; /* stay in the host's process group, so as to read the terminal */
     char reserved[2];
     int stdin_fd, stdout_fd, stderr_fd; /* borrowed: keep them open until the job ends */
     weir_output_fn *on_output;          /* takes each stream that has no descriptor */

@@ -1,8 +1,9 @@
 /* The public pool: checks arguments, puts the parts together, and shuts them down in order. */
 #include "base/opts.h"
-#include "os/cpu.h"
+#include "os/thread.h"
 #include "process/process.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -10,12 +11,14 @@
 enum {
     DEFAULT_CAPACITY = 8192,
     DEFAULT_MAX_JOBS = 65536,
+    DEFAULT_MAX_THREADS = 256,
     DEFAULT_STACK = 8 << 20,
     SMALLEST_STACK = 128 << 10 /* what spawning and reading output need, with room to spare */
 };
 
 struct weir_pool {
     struct pool *pool;
+    unsigned fork_generation;
     struct sched *sched;
     struct processes *processes;
 };
@@ -24,21 +27,30 @@ static inline int check(const weir_pool *pool, bool arguments_are_valid)
 {
     if (unlikely(!pool || !arguments_are_valid))
         return -EINVAL;
-    return unlikely(os_forked(&pool->pool->guard)) ? -ECHILD : 0;
+    return unlikely(pool->fork_generation != os_fork_generation) ? -ECHILD : 0;
 }
 
-static int read_pool_opts(weir_pool_opts *opts, const weir_pool_opts *user_opts)
+static int read_pool_opts(weir_pool_opts *opts, const weir_pool_opts *user_opts, size_t affinity)
 {
     const int rc = opts_read(opts, user_opts);
     if (rc < 0)
         return rc;
-    if (opts->workers > WEIR_MAX_WORKERS || opts->capacity > WEIR_MAX_CAPACITY || opts->idle_ns < 0)
+    if (opts->reserved)
+        return -E2BIG;
+    if (opts->workers > WEIR_MAX_WORKERS || opts->capacity > WEIR_MAX_CAPACITY ||
+        opts->idle_ns < 0 || opts->max_threads > WEIR_MAX_THREADS ||
+        (opts->max_threads && opts->max_threads < opts->workers))
         return -EINVAL;
     if (!opts->workers) {
-        const size_t cpus = os_cpu_count("", os_cpu_affinity());
-        opts->workers = cpus < WEIR_MAX_WORKERS ? cpus : WEIR_MAX_WORKERS;
-        opts->processes = opts->processes ? opts->processes : cpus;
+        const size_t cpus = os_cpu_count("", affinity);
+        const size_t most = opts->max_threads && opts->max_threads < WEIR_MAX_WORKERS
+                                ? opts->max_threads
+                                : WEIR_MAX_WORKERS;
+        opts->workers = cpus < most ? cpus : most;
     }
+    if (!opts->max_threads)
+        opts->max_threads =
+            2 * opts->workers > DEFAULT_MAX_THREADS ? 2 * opts->workers : DEFAULT_MAX_THREADS;
     if (!opts->capacity)
         opts->capacity = DEFAULT_CAPACITY;
     if (!opts->max_jobs)
@@ -52,56 +64,10 @@ static int read_pool_opts(weir_pool_opts *opts, const weir_pool_opts *user_opts)
     return 0;
 }
 
-/* Workers go first, because their stop hooks may still call into the other parts. */
-static void take_apart(weir_pool *pool)
+static int drain(weir_pool *pool, weir_ns timeout)
 {
-    if (pool->sched)
-        pool_join(pool->pool);
-    if (pool->processes)
-        processes_destroy(pool->processes);
-    if (pool->sched)
-        sched_destroy(pool->sched);
-    free(pool);
-}
-
-int weir_pool_create(weir_pool **out, const weir_pool_opts *user_opts)
-{
-    weir_pool_opts opts;
-    if (!out)
-        return -EINVAL;
-    *out = NULL;
-    int rc = read_pool_opts(&opts, user_opts);
-    if (rc < 0)
-        return rc;
-    weir_pool *pool = calloc(1, sizeof *pool);
-    if (!pool)
-        return -ENOMEM;
-
-    rc = pool_create(&pool->pool, &opts, sizeof(struct seat_annex));
-    if (rc == 0)
-        rc = sched_create(&pool->sched, pool->pool, opts.max_jobs);
-    if (rc == 0)
-        rc = processes_create(&pool->processes, pool->sched, opts.processes);
-    if (rc == 0) {
-        *out = pool; /* before the workers start, for their hooks */
-        rc = pool_resize(pool->pool, opts.workers);
-    }
-    if (rc < 0) {
-        take_apart(pool);
-        *out = NULL;
-    }
-    return rc;
-}
-
-int weir_pool_drain(weir_pool *pool, weir_ns timeout)
-{
-    int rc = check(pool, timeout >= 0);
-    if (rc < 0)
-        return rc;
-    if (pool_seat(pool->pool))
-        return -EDEADLK;
     pool_visit(pool->pool);
-    rc = pool_drain(pool->pool, clock_deadline(timeout));
+    int rc = pool_drain(pool->pool, clock_deadline(timeout));
     if (rc == 0) {
         weir_stats stats = WEIR_STATS_INIT;
         sched_stats(pool->sched, &stats);
@@ -112,18 +78,60 @@ int weir_pool_drain(weir_pool *pool, weir_ns timeout)
     return rc;
 }
 
-int weir_pool_destroy(weir_pool *pool)
+/* Workers go first, because their stop hooks may still call into the other parts. */
+static int shut_down(weir_pool *pool)
 {
-    int rc = check(pool, true);
-    if (rc < 0)
-        return rc;
-    if (pool_seat(pool->pool))
-        return -EDEADLK;
     sched_close(pool->sched);
     pool_finish(pool->pool);
-    rc = weir_pool_drain(pool, WEIR_FOREVER);
-    take_apart(pool);
+    const int rc = drain(pool, WEIR_FOREVER);
+    pool_join(pool->pool);
+    if (pool->processes)
+        processes_destroy(pool->processes);
+    sched_destroy(pool->sched);
+    free(pool);
     return rc;
+}
+
+int weir_pool_create(weir_pool **out, const weir_pool_opts *user_opts)
+{
+    weir_pool_opts opts;
+    struct os_affinity affinity;
+    if (!out)
+        return -EINVAL;
+    *out = NULL;
+    os_affinity_get(&affinity);
+    int rc = read_pool_opts(&opts, user_opts, affinity.count);
+    if (rc < 0)
+        return rc;
+    weir_pool *pool = calloc(1, sizeof *pool);
+    rc = pool ? sched_create(&pool->sched, &opts, &affinity) : -ENOMEM;
+    if (rc < 0) {
+        free(pool);
+        return rc;
+    }
+    pool->pool = sched_pool(pool->sched);
+    pool->fork_generation = os_fork_generation;
+    rc = processes_create(&pool->processes, pool->sched);
+    *out = pool; /* before the workers start, for their hooks */
+    if (rc == 0)
+        rc = pool_start(pool->pool);
+    if (rc < 0) {
+        shut_down(pool);
+        *out = NULL;
+    }
+    return rc;
+}
+
+int weir_pool_drain(weir_pool *pool, weir_ns timeout)
+{
+    const int rc = check(pool, timeout >= 0);
+    return rc < 0 ? rc : pool_worker(pool->pool) ? -EDEADLK : drain(pool, timeout);
+}
+
+int weir_pool_destroy(weir_pool *pool)
+{
+    const int rc = check(pool, true);
+    return rc < 0 ? rc : pool_worker(pool->pool) ? -EDEADLK : shut_down(pool);
 }
 
 int weir_pool_close(weir_pool *pool)
@@ -147,7 +155,8 @@ int weir_pool_interrupt(weir_pool *pool, int sig)
     const int rc = check(pool, sig >= 0 && sig < NSIG);
     if (rc == 0) {
         const int saved = errno; /* it belongs to the code that the handler interrupted */
-        sched_interrupt(pool->sched, sig);
+        processes_note_interrupt(pool->processes, sig);
+        sched_interrupt(pool->sched);
         processes_wake(pool->processes);
         errno = saved;
     }
@@ -177,7 +186,10 @@ int weir_pool_resume(weir_pool *pool)
 int weir_pool_resize(weir_pool *pool, size_t workers)
 {
     const int rc = check(pool, workers > 0 && workers <= WEIR_MAX_WORKERS);
-    return rc < 0 ? rc : pool_resize(pool->pool, workers);
+    if (rc < 0)
+        return rc;
+    return workers > pool_setup(pool->pool)->opts.max_threads ? -EINVAL
+                                                              : pool_resize(pool->pool, workers);
 }
 
 int weir_pool_stats(weir_pool *pool, weir_stats *out)
@@ -195,8 +207,8 @@ int weir_pool_stats(weir_pool *pool, weir_stats *out)
 int weir_worker_index(const weir_pool *pool)
 {
     const int rc = check(pool, true);
-    const struct seat *seat = rc < 0 ? NULL : pool_seat(pool->pool);
-    return seat ? seat->index : rc < 0 ? rc : -ESRCH;
+    const struct worker *worker = rc < 0 ? NULL : pool_worker(pool->pool);
+    return worker ? (int)worker_index(worker) : rc < 0 ? rc : -ESRCH;
 }
 
 int weir_submit(weir_pool *pool, weir_task_fn *fn, void *arg)
@@ -220,7 +232,7 @@ ptrdiff_t weir_submit_batch(weir_pool *pool, weir_task_fn *fn, void *const args[
 int weir_for(weir_pool *pool, size_t n, weir_range_fn *fn, void *arg)
 {
     const int rc = check(pool, fn);
-    return rc < 0 ? rc : pool_for(pool->pool, n, fn, arg);
+    return rc < 0 ? rc : pool_for(pool->pool, n, 1, fn, arg);
 }
 
 int weir_start(weir_pool *pool, weir_job_fn *fn, void *arg, const weir_job_opts *opts,
@@ -229,7 +241,7 @@ int weir_start(weir_pool *pool, weir_job_fn *fn, void *arg, const weir_job_opts 
     if (job)
         *job = NULL;
     const int rc = check(pool, fn);
-    return rc < 0 ? rc : function_start(pool->sched, fn, arg, opts, job);
+    return rc < 0 ? rc : job_accept_function(pool->sched, fn, arg, opts, job);
 }
 
 int weir_spawn(weir_pool *pool, const weir_command *cmd, const weir_job_opts *opts, weir_job **job)

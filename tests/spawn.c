@@ -6,6 +6,7 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 START_TEST(outcomes_are_told_apart)
@@ -91,7 +92,7 @@ START_TEST(programs_are_found_as_the_child_would)
                    "could not start: Permission denied");
 }
 
-START_TEST(children_start_with_clean_signals_and_no_terminal)
+START_TEST(children_start_with_clean_signals)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGINT, SIG_IGN);
@@ -101,19 +102,52 @@ START_TEST(children_start_with_clean_signals_and_no_terminal)
                   "SigBlk:\t0000000000000000\n");
 }
 
-START_TEST(only_a_child_that_shares_the_terminal_can_open_it)
+/* Runs the checks in a host that has a terminal of its own, on which a line has been typed. */
+static void with_terminal(void (*check)(void))
 {
     const pid_t host = fork();
     if (host == 0) {
         const int terminal = posix_openpt(O_RDWR);
-        expect(setsid() > 0 && unlockpt(terminal) == 0 && open(ptsname(terminal), O_RDWR) >= 0);
+        expect(setsid() > 0 && unlockpt(terminal) == 0);
+        expect_eq(dup2(open(ptsname(terminal), O_RDWR), STDIN_FILENO), STDIN_FILENO);
+        expect_eq(write(terminal, "one\ntwo\n", 8), 8);
         pool = make_pool(NULL);
-        const int alone = finish(spawn(SH("cat /dev/tty"), .capture = true)).code;
-        const int sharing = finish(spawn(SH("echo > /dev/tty"), .share_terminal = true)).code;
-        execlp(alone == 1 && sharing == 0 ? "true" : "false", "result", NULL);
+        check();
+        execlp("true", "true", NULL);
     }
     int status;
     expect(waitpid(host, &status, 0) == host && status == 0);
+}
+
+static void write_and_read_the_terminal(void)
+{
+    static const char refusal[] = "tried to read or set up the terminal, which it does not share";
+    expect_outcome(spawn(SH("echo hello > /dev/tty")), "succeeded");
+    expect_outcome(spawn(SH("cat /dev/tty")), refusal);
+    expect_outcome(spawn(SH("stty -echo < /dev/tty")), refusal);
+    expect_output(spawn(SH("head -n 1 /dev/tty"), .share_terminal = true, .capture = true), "one\n");
+    expect_output(spawn(SH("head -n 1"), .stdin_fd = WEIR_FD(0), .capture = true), "two\n");
+
+    struct utsname system;
+    char *minor;
+    expect_ok(uname(&system));
+    const long major = strtol(system.release, &minor, 10);
+    if (major * 100 + strtol(minor + 1, NULL, 10) >= 517) /* /proc then says what stopped it */
+        expect_outcome(spawn(SH("timeout 600 cat /dev/tty; :")), refusal);
+}
+
+START_TEST(a_child_may_write_to_the_terminal_and_never_hangs_reading_it)
+{
+    with_terminal(write_and_read_the_terminal);
+}
+
+/* With autogroups, each session gets an equal share of the CPU, whatever its nice value. */
+START_TEST(a_child_leads_a_group_in_the_hosts_session)
+{
+    char expected[32];
+    snprintf(expected, sizeof expected, "0 %d\n", getsid(0));
+    expect_output(spawn(SH("set -- $(cat /proc/$$/stat); echo $(($5 - $$)) $6"), .capture = true),
+                  expected);
 }
 
 static void *spawn_short_ones(void *unused)
@@ -337,7 +371,8 @@ static void add(TCase *tests)
     tcase_add_test(tests, bad_commands_are_refused);
     tcase_add_test(tests, the_environment_is_the_one_at_the_call);
     tcase_add_test(tests, programs_are_found_as_the_child_would);
-    tcase_add_test(tests, children_start_with_clean_signals_and_no_terminal);
+    tcase_add_test(tests, children_start_with_clean_signals);
+    tcase_add_test(tests, a_child_leads_a_group_in_the_hosts_session);
     tcase_add_test(tests, inherited_descriptors_are_the_hosts_own);
     tcase_add_test(tests, short_jobs_pass_long_ones_and_see_three_descriptors);
     tcase_add_test(tests, a_child_costs_no_thread);
@@ -352,7 +387,7 @@ static void add(TCase *tests)
     tcase_add_loop_test(tests, a_shortage_of_descriptors_fails_no_job, 0, 3);
     if (instrumented) /* the sanitizers need descriptors, threads and memory of their own */
         return;
-    tcase_add_test(tests, only_a_child_that_shares_the_terminal_can_open_it);
+    tcase_add_test(tests, a_child_may_write_to_the_terminal_and_never_hangs_reading_it);
     tcase_add_test(tests, results_carry_time_and_memory);
     tcase_add_test(tests, a_traced_child_keeps_its_status);
     tcase_add_test(tests, a_job_that_can_never_start_fails);

@@ -55,13 +55,4 @@ static inline void clock_cond_init(pthread_cond_t *cond)
     pthread_condattr_destroy(&attr);
 }
 
-/* The timeout that makes poll or epoll_wait return no earlier than the deadline. */
-static inline int clock_poll_ms(weir_ns deadline)
-{
-    if (deadline == WEIR_FOREVER)
-        return -1;
-    const weir_ns ms = (deadline - clock_now() + WEIR_MS(1) - 1) / WEIR_MS(1);
-    return ms <= 0 ? 0 : ms < INT32_MAX ? (int)ms : INT32_MAX;
-}
-
 #endif

@@ -53,6 +53,11 @@ static inline void list_remove(struct list *list, struct link *link)
         link->prev->next = link->next;
 }
 
+static inline struct link *list_last(const struct list *list)
+{
+    return list->first ? list->first->prev : NULL;
+}
+
 static inline struct link *list_pop(struct list *list)
 {
     struct link *link = list->first;

@@ -1,204 +1,185 @@
-/* Taking a job in: check it, wait for room, and send it to its first place. */
+/* Taking a job in: check it, wait for room, and send it off as plain or planned. */
 #include "base/opts.h"
-#include "job/parts.h"
+#include "job/internal.h"
 
-static bool opts_are_valid(const struct sched *sched, const weir_job_opts *opts)
+/* What the job is to do: a function with its argument, or a body. */
+struct work {
+    weir_job_fn *fn;
+    void *arg;
+    struct job_body *body;
+};
+
+static int check_opts(const struct sched *sched, const weir_job_opts *opts)
 {
-    return opts->delay_ns >= 0 && opts->timeout_ns >= 0 && opts->backoff_ns >= 0 &&
-           (!opts->group || opts->group->sched == sched) &&
-           (!opts->after || opts->after->sched == sched);
+    if (opts->reserved1 || !all_zero(opts->reserved2, sizeof opts->reserved2))
+        return -E2BIG;
+    const bool is_valid = opts->delay_ns >= 0 && opts->timeout_ns >= 0 && opts->backoff_ns >= 0 &&
+                          (!opts->group || opts->group->sched == sched) &&
+                          (!opts->after || opts->after->sched == sched);
+    return is_valid ? 0 : -EINVAL;
 }
 
-static void fill(weir_job *job, struct sched *sched, const struct job_spec *spec,
-                 const weir_job_opts *opts)
+/* The thread starts while the job can still be refused. weir_again is the one later reason. */
+static bool needs_timer(struct work work, const weir_job_opts *opts)
 {
-    job->step = STEP_BETWEEN;
-    job->held = 0;
-    job->place = PLACE_NONE;
-    job->urgent = opts->urgent;
-    job->sched = sched;
-    job->kind = spec->kind;
-    job->fn = spec->fn;
-    if (spec->body)
-        job->body = spec->body;
-    else
-        job->arg = spec->arg;
-    job->done = opts->done;
-    job->group = opts->group;
-    job->timeout = opts->timeout_ns ? opts->timeout_ns : WEIR_FOREVER;
-    job->deadline = WEIR_FOREVER;
-    job->result =
-        (weir_result){.code = spec->body ? -1 : 0, .out = spec->no_output, .err = spec->no_output};
-    job->ctx = opts->ctx ? opts->ctx : spec->arg;
-    job->due = opts->delay_ns;
-    job->backoff = opts->backoff_ns;
+    return opts->delay_ns || (opts->attempts > 1 && opts->backoff_ns) ||
+           (opts->group && opts->group->opts.interval_ns) || (work.body && work.body->again_ns);
+}
+
+static bool is_plain(struct work work, const weir_job_opts *opts)
+{
+    return work.fn && !opts->after && !opts->urgent && !needs_timer(work, opts) &&
+           (!opts->group || group_is_plain(opts->group));
+}
+
+static void fill(weir_job *job, struct sched *sched, struct work work, const weir_job_opts *opts)
+{
     job->max_attempts = opts->attempts ? opts->attempts : 1;
-    job->heap_index = 0;
+    job->sched = sched;
+    job->fn = work.fn;
+    job->arg = work.arg;
+    job->done = opts->done;
+    job->timeout = opts->timeout_ns ? opts->timeout_ns : WEIR_FOREVER;
+    job->deadline = 0;
+    job->position = 0;
+    job->result = (weir_result){0};
+    job->group = opts->group;
+    job->ctx = opts->ctx ? opts->ctx : work.arg;
+    job->backoff = opts->backoff_ns;
+    job->delay = opts->delay_ns;
     job->dependants.first = NULL;
-}
-
-/* The ticket has a reference of its own, because the job may be claimed and end without it. */
-static int issue_ticket(weir_job *job, struct seat *seat)
-{
-    const struct task ticket = {job_run_ticket, job};
-    const unsigned word = load_relaxed(job->word);
-    store_relaxed(job->word, word + JOB_REF + JOB_TICKET);
-    const int rc =
-        seat ? pool_push(seat, ticket, &job->position) : pool_submit(job->sched->pool, ticket, 0);
-    if (rc < 0)
-        store_relaxed(job->word, word);
-    return rc;
-}
-
-/* Under the lock. Gives -ETIMEDOUT if the ring is full, and has then changed nothing. */
-static int send_off(weir_job *job, struct seat *seat, weir_job *after)
-{
-    const bool awaits = after && !(job_mark(after, JOB_WATCHED) & JOB_ENDED);
-    if (awaits) {
-        job->after = after;
-        job_park(job, PLACE_AFTER);
-    } else if (after && after->result.state != WEIR_SUCCEEDED) {
-        job_mark(job, JOB_CANCEL);
-        job_post(job);
-    } else if (job->due > 0 || job->urgent || !gates_are_open(job)) {
-        job_schedule(job, job->due);
-    } else if (!job->group && !job->kind->gate) {
-        return issue_ticket(job, seat); /* it may have ended by the time this returns */
-    } else {
-        /* A worker takes the lock before it starts such a job, so the slots can follow. */
-        const int rc = issue_ticket(job, seat);
-        if (rc < 0)
-            return rc;
-        gates_pass(job);
+    job->is_urgent = opts->urgent;
+    job->is_plain_member = job->is_in_attempt = job->wants_call = job->gave_way = false;
+    job->holds = 0;
+    if (work.body) {
+        job->body = work.body;
+        job->body->job = job;
+        job->result.code = -1;
+        job->result.out = job->result.err = work.body->no_output;
     }
-    return 0;
 }
 
-/* Under the lock. */
-static int refusal(const struct sched *sched, const struct seat *seat, const weir_group *group)
+static int refusal(const struct sched *sched, const struct worker *self, const weir_group *group)
 {
-    if (seat ? seat->leaving : load_relaxed(sched->pool->closed))
+    if (self ? worker_is_leaving(self) : pool_is_closed(sched->pool))
         return -ESHUTDOWN;
-    return load_relaxed(sched->cancelled) || (group && group->cancelled) ? -ECANCELED : 0;
+    return load_relaxed(sched->is_cancelled) || (group && load_relaxed(group->is_cancelled))
+               ? -ECANCELED
+               : 0;
 }
 
-/* Under the lock, which it releases meanwhile. */
-static void await_room(struct sched *sched, bool ring_is_full)
+/* The group's lock makes the job a member either before a cancel or not at all. The ring's does the
+ * same for a close. */
+static int send_plain(weir_job *job, struct worker *self)
 {
-    if (ring_is_full) {
-        sched_unlock(sched);
-        pool_await_room(sched->pool);
-        os_lock(&sched->lock);
-        return;
-    }
-    atomic_store(&sched->crowded, true);
-    if (!census_has_room(sched))
-        waiter_sleep(sched, &sched->producers, &(struct waiter){.job = NULL}, WEIR_FOREVER);
-    atomic_store(&sched->crowded, sched->producers.first != NULL);
-}
-
-/* Under the lock, which it releases. */
-static int accept_and_unlock(weir_job *job, struct seat *seat, const weir_job_opts *opts,
-                             bool needs_timer)
-{
-    struct sched *sched = job->sched;
     weir_group *group = job->group;
-    bool visiting = false;
-    int rc;
-
+    struct wakeups wakeups = {0};
+    if (group) {
+        job->is_plain_member = true;
+        store_relaxed(job->word, load_relaxed(job->word) + JOB_REF);
+        os_lock(&group->lock);
+    }
+    int rc = refusal(job->sched, self, group);
+    if (rc == 0)
+        rc = job_queue_plain(job, self, &wakeups);
+    if (group && rc == 0)
+        members_add(group, job, self);
     if (group)
-        group->users++;
-    while ((rc = refusal(sched, seat, group)) == 0) {
-        if (needs_timer && (rc = timer_reserve(job)) < 0)
-            break;
-        const bool has_room = seat || census_has_room(sched);
-        if (has_room && (rc = send_off(job, seat, opts->after)) != -ETIMEDOUT)
-            break;
-        if (opts->nowait) {
-            rc = -EAGAIN;
-            break;
-        }
-        if (!visiting)
-            pool_visit(sched->pool);
-        visiting = true;
-        await_room(sched, has_room);
-    }
-    if (rc < 0) {
-        timer_unreserve(job);
-    } else {
-        sched->live++;
-        if (group)
-            list_append(&group->members, &job->member);
-        if (group && !group->untried)
-            group->untried = &job->member;
-    }
-    const bool orphaned = group && group_unuse(group);
-    sched_unlock(sched);
-    if (orphaned)
-        group_free(group);
-    if (visiting)
-        pool_leave(sched->pool);
+        os_unlock(&group->lock);
+    if (wakeups.first)
+        pool_wake(wakeups);
     return rc;
 }
 
-static int accept_plain_inside(weir_job *job, struct seat *seat)
+/* A close is under this lock too, so the job either is refused or holds the pool before a drain. */
+static int send_planned(weir_job *job, struct worker *self, struct work work,
+                        const weir_job_opts *opts)
 {
     struct sched *sched = job->sched;
-    if (unlikely(load_relaxed(sched->cancelled)))
-        return -ECANCELED;
-    census_count_inside(sched, seat, 1);
-    const int rc = issue_ticket(job, seat);
-    if (unlikely(rc < 0))
-        census_count_inside(sched, seat, -1);
+    os_lock(&sched->lock);
+    int rc = refusal(sched, self, job->group);
+    if (rc == 0 && needs_timer(work, opts))
+        rc = timers_start(&sched->timers);
+    if (rc == 0)
+        rc = job_launch(job, self, opts->after);
+    sched_unlock(sched);
     return rc;
 }
 
-int job_accept(struct sched *sched, const struct job_spec *spec, const weir_job_opts *user_opts,
-               weir_job **handle)
+enum { RING_IS_FULL = -ETIMEDOUT, TOO_MANY_JOBS = -EBUSY };
+
+static inline int try_accept(struct sched *sched, struct worker *self, struct work work,
+                             const weir_job_opts *opts, weir_job **handle)
+{
+    weir_job *job;
+    int rc = counts_new_job(sched, self, &job);
+    if (unlikely(rc < 0))
+        return rc == -EAGAIN ? TOO_MANY_JOBS : rc;
+    fill(job, sched, work, opts);
+    job->is_from_inside = self != NULL;
+    store_relaxed(job->word, JOB_NEW + (handle ? 2 * JOB_REF : JOB_REF));
+    if (handle)
+        *handle = job; /* now, for a job that looks itself up */
+    rc = is_plain(work, opts) ? send_plain(job, self) : send_planned(job, self, work, opts);
+    if (unlikely(rc < 0)) {
+        if (handle)
+            *handle = NULL;
+        job->body = NULL;
+        counts_note_end(sched, self, 0);
+        alloc_recycle(job, self);
+    }
+    return rc;
+}
+
+/* From outside only, for nothing is ever full inside. */
+static int accept_when_there_is_room(struct sched *sched, struct work work,
+                                     const weir_job_opts *opts, weir_job **handle, int rc)
+{
+    const int refused = refusal(sched, NULL, opts->group);
+    if (refused < 0 || opts->nowait)
+        return refused < 0 ? refused : -EAGAIN;
+    pool_visit(sched->pool);
+    if (opts->group)
+        group_use(opts->group);
+    while (rc == RING_IS_FULL || rc == TOO_MANY_JOBS) {
+        if (rc == RING_IS_FULL)
+            pool_await_room(sched->pool);
+        else
+            counts_await_room(sched, opts->group);
+        rc = refusal(sched, NULL, opts->group);
+        if (rc == 0)
+            rc = try_accept(sched, NULL, work, opts, handle);
+    }
+    if (opts->group)
+        group_unuse(opts->group);
+    pool_leave(sched->pool);
+    return rc;
+}
+
+static inline int accept(struct sched *sched, struct work work, const weir_job_opts *user_opts,
+                         weir_job **handle)
 {
     static const weir_job_opts defaults;
     weir_job_opts copy;
-    const weir_job_opts *opts = &defaults;
-    bool needs_timer = spec->needs_timer, plain = !spec->kind->gate;
-    if (user_opts) {
-        const int rc = opts_read(&copy, user_opts);
-        if (rc < 0)
-            return rc;
-        opts = &copy;
-        if (opts->reserved1 || !all_zero(opts->reserved2, sizeof opts->reserved2))
-            return -E2BIG;
-        if (!opts_are_valid(sched, opts))
-            return -EINVAL;
-        /* A function's timeout needs a timer only once it parks. */
-        needs_timer |= opts->delay_ns || (opts->attempts > 1 && opts->backoff_ns) ||
-                       (opts->timeout_ns && spec->kind->stop) ||
-                       (opts->group && opts->group->opts.interval_ns);
-        plain &= !needs_timer && !opts->group && !opts->after && !opts->urgent;
-    }
-
-    struct seat *seat = pool_seat(sched->pool);
-    const bool locked = !seat || !plain;
-    if (locked)
-        os_lock(&sched->lock);
-    weir_job *job = record_new(sched, seat ? &seat->annex->records : &sched->records);
-    if (unlikely(!job)) {
-        if (locked)
-            os_unlock(&sched->lock);
-        return -ENOMEM;
-    }
-    fill(job, sched, spec, opts);
-    store_relaxed(job->word, handle ? 2 * JOB_REF : JOB_REF);
-    if (handle)
-        *handle = job; /* now, for a job that looks itself up */
-
-    const int rc =
-        locked ? accept_and_unlock(job, seat, opts, needs_timer) : accept_plain_inside(job, seat);
-    if (unlikely(rc < 0)) {
-        static const struct job_kind bodiless;
-        job->kind = &bodiless;
-        record_recycle(job, seat);
-        if (handle)
-            *handle = NULL;
-    }
+    int rc = 0;
+    if (user_opts &&
+        ((rc = opts_read(&copy, user_opts)) < 0 || (rc = check_opts(sched, &copy)) < 0))
+        return rc;
+    const weir_job_opts *opts = user_opts ? &copy : &defaults;
+    rc = try_accept(sched, pool_worker(sched->pool), work, opts, handle);
+    if (unlikely(rc == RING_IS_FULL || rc == TOO_MANY_JOBS))
+        rc = accept_when_there_is_room(sched, work, opts, handle, rc);
     return rc;
+}
+
+int job_accept_function(struct sched *sched, weir_job_fn *fn, void *arg, const weir_job_opts *opts,
+                        weir_job **handle)
+{
+    return accept(sched, (struct work){.fn = fn, .arg = arg}, opts, handle);
+}
+
+int job_accept_detached(struct sched *sched, struct job_body *body, const weir_job_opts *opts,
+                        weir_job **handle)
+{
+    return accept(sched, (struct work){.body = body}, opts, handle);
 }

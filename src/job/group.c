@@ -1,9 +1,7 @@
-/* Groups. Everything in one is guarded by sched->lock. */
+/* Groups, as their users see them. */
 #include "base/opts.h"
-#include "job/parts.h"
+#include "job/internal.h"
 #include "os/fd.h"
-
-#include <stdlib.h>
 
 int group_create(weir_group **out, struct sched *sched, const weir_group_opts *user_opts)
 {
@@ -18,8 +16,15 @@ int group_create(weir_group **out, struct sched *sched, const weir_group_opts *u
     weir_group *group = malloc(sizeof *group);
     if (!group)
         return -ENOMEM;
-    *group = (weir_group){.sched = sched, .opts = opts, .users = 1, .fd = -1};
-    gate_init(&group->gate, opts.limit ? opts.limit : SIZE_MAX, opts.interval_ns);
+    *group = (weir_group){.sched = sched,
+                          .opts = opts,
+                          .slots.capacity = opts.limit,
+                          .rate.capacity = 1,
+                          .rate_timer.fire = holds_end_interval,
+                          .users = 1,
+                          .fd = -1};
+    OS_ATOMIC(group->is_cancelled);
+    os_lock_init(&group->lock, RANK_GROUP);
     sched_ref(sched);
     os_lock(&sched->lock);
     list_append(&sched->groups, &group->link);
@@ -28,168 +33,142 @@ int group_create(weir_group **out, struct sched *sched, const weir_group_opts *u
     return 0;
 }
 
-bool group_unuse(weir_group *group)
-{
-    if (--group->users > 0)
-        return false;
-    list_remove(&group->sched->groups, &group->link);
-    return true;
-}
-
-void group_free(weir_group *group)
+/* Under sched->lock, which it releases. The last user frees the group. */
+static void unuse_and_unlock(weir_group *group)
 {
     struct sched *sched = group->sched;
+    const bool is_last = --group->users == 0;
+    if (is_last) {
+        list_remove(&sched->groups, &group->link);
+        timer_set(&sched->timers, &group->rate_timer, WEIR_FOREVER);
+    }
+    sched_unlock(sched);
+    if (!is_last)
+        return;
     list_each (it, &group->collected)
-        weir_job_release(job_of(it));
+        weir_job_release(member_at(it));
     os_close(&group->fd);
+    os_lock_free(&group->lock);
     free(group);
     sched_unref(sched, 1);
 }
 
-/* ---- What the life cycle tells a group ---- */
-
-void group_cancel(weir_group *group, bool spare_running)
+void group_use(weir_group *group)
 {
-    group->cancelled = true;
-    list_each (it, &group->members)
-        if (!spare_running || member_of(it)->step == STEP_BETWEEN)
-            job_cancel_locked(member_of(it));
-    waiters_wake(&group->sched->producers, NULL);
+    os_lock(&group->sched->lock);
+    group->users++;
+    os_unlock(&group->sched->lock);
 }
 
-void group_note_final(weir_job *job)
+void group_unuse(weir_group *group)
 {
-    weir_group *group = job->group;
-    const weir_state state = job->result.state;
-    if ((state == WEIR_FAILED || state == WEIR_TIMED_OUT) &&
-        ++group->failures == group->opts.max_failures)
-        group_cancel(group, group->opts.let_finish);
+    os_lock(&group->sched->lock);
+    unuse_and_unlock(group);
 }
 
-/* Claims a member for a waiter inside to run, and hastens those that it cannot run. A job has a
- * ticket only once, so each member needs trying only once. Hastening one at a time, where any order
- * will do, keeps a recursion depth first. */
-static weir_job *try_members(weir_group *group, bool may_run)
+static int check(const weir_group *group)
 {
-    while (group->untried) {
-        weir_job *job = member_of(group->untried);
-        group->untried = group->untried->next;
-        if (may_run && job_claim(job))
-            return job;
-        if (job_hasten(job) && !may_run && !group->opts.collect)
-            break;
-    }
-    return NULL;
-}
-
-void group_remove(weir_job *job)
-{
-    weir_group *group = job->group;
-    if (group->untried == &job->member)
-        group->untried = job->member.next;
-    list_remove(&group->members, &job->member);
-    group->unsuccessful += job->result.state != WEIR_SUCCEEDED;
-    if (group->opts.collect) {
-        if (!group->collected.first && group->fd >= 0)
-            os_event_raise(group->fd);
-        atomic_fetch_add(&job->word, JOB_REF);
-        list_append(&group->collected, &job->link);
-    }
-    if (group->opts.collect || !group->members.first)
-        waiters_wake(&group->waiters, NULL);
-    else if (group->inside > 0 && group->waiters.first)
-        try_members(group, false);
+    return !group ? -EINVAL : sched_is_forked(group->sched) ? -ECHILD : 0;
 }
 
 /* ---- Waiting ---- */
 
-static bool is_inside(const weir_group *group, const struct seat *seat)
+static bool is_inside(const weir_group *group, const struct frame *frame)
 {
-    for (const struct frame *frame = seat ? seat->annex->frame : NULL; frame; frame = frame->outer)
-        if (frame->job->group == group)
-            return true;
-    return false;
+    while (frame && frame->job->group != group)
+        frame = frame->outer;
+    return frame != NULL;
+}
+
+/* The plain members, with no shared lock: runs those that it may, and drops those that have ended.
+ */
+static void see_to_plain_members(weir_group *group, const struct wait *wait)
+{
+    const bool may_run = wait_may_run_here(wait);
+    os_lock(&group->lock);
+    for (weir_job *job; may_run && (job = members_next_untried(group, wait->worker));) {
+        os_unlock(&group->lock);
+        job_run_plain(job, wait->worker);
+        job_unref(job, wait->worker);
+        os_lock(&group->lock);
+    }
+    members_unfinished(group, wait->worker);
+    os_unlock(&group->lock);
 }
 
 static int take_collected(weir_group *group, weir_job **job)
 {
-    *job = job_of(list_pop(&group->collected));
+    *job = member_at(list_pop(&group->collected));
     if (*job && !group->collected.first && group->fd >= 0)
         os_event_clear(group->fd);
     return *job ? 0 : -ENOENT;
 }
 
-static int check(const weir_group *group)
+static int count_unsuccessful(weir_group *group)
 {
-    return !group ? -EINVAL : sched_forked(group->sched) ? -ECHILD : 0;
+    os_lock(&group->lock);
+    const size_t count = group->unsuccessful + group->plain_unsuccessful;
+    os_unlock(&group->lock);
+    return count_to_int(count);
 }
 
-enum goal { GOAL_ALL, GOAL_NEXT, GOAL_DESTROY };
-
-enum { SPARE_COLLECTORS = 16 };
-
-/* Whoever wants the first job to end would miss it while running a slower one. So it does that only
- * when many like it already sleep, as in a recursion, which must not cost a thread for each job. */
-static bool may_run_members(const struct wait *wait, enum goal goal)
+/* With `next`, for one job. Getting the slot back may release the lock, and another thread may then
+ * collect that job, or add one. So it looks again. */
+static int await_locked(struct wait *wait, weir_job **next)
 {
-    const size_t many = load_relaxed(wait->sched->pool->workers) + SPARE_COLLECTORS;
-    return wait_may_run_jobs(wait) && (goal != GOAL_NEXT || wait->sched->collectors >= many);
+    for (;;) {
+        const int rc = wait_for_goal(wait);
+        if (rc < 0 || !next)
+            return rc < 0 ? rc : count_unsuccessful(wait->group);
+        if (wait->group->collected.first || !wait->group->members.first)
+            return take_collected(wait->group, next);
+    }
 }
 
-static int await(weir_group *group, weir_ns timeout, enum goal goal, weir_job **next)
+static int await(weir_group *group, weir_ns timeout, weir_job **next, bool destroys)
 {
     int rc = timeout < 0 ? -EINVAL : check(group);
     if (rc < 0)
         return rc;
-    struct sched *sched = group->sched;
-    struct wait wait = {sched, pool_seat(sched->pool), clock_deadline(timeout), false};
-    if (is_inside(group, wait.seat))
+    struct wait wait = wait_begin(group->sched, timeout);
+    wait.goal = next ? GOAL_NEXT : GOAL_GROUP;
+    wait.group = group;
+    if (is_inside(group, wait.frame))
         return -EDEADLK;
 
-    const bool ties_up = wait.seat && timeout > 0;
-    os_lock(&sched->lock);
-    group->users++;
-    group->inside += ties_up;
-    while (rc == 0 && group->members.first && !(goal == GOAL_NEXT && group->collected.first)) {
-        weir_job *job = ties_up ? try_members(group, may_run_members(&wait, goal)) : NULL;
-        if (job) {
-            wait_run_job(&wait, job);
-            continue;
-        }
-        sched->collectors += ties_up && goal == GOAL_NEXT;
-        rc = wait_sleep(&wait, &group->waiters, NULL);
-        sched->collectors -= ties_up && goal == GOAL_NEXT;
+    if (group_is_plain(group)) {
+        group_use(group);
+        see_to_plain_members(group, &wait);
     }
-    group->inside -= ties_up;
-    if (rc == 0)
-        rc = goal == GOAL_NEXT ? take_collected(group, next) : count_to_int(group->unsuccessful);
-    if (rc >= 0 && goal == GOAL_DESTROY) {
-        group->users--;
-        group_cancel(group, false); /* turns away producers that are still blocked */
+    os_lock(&group->sched->lock);
+    group->users += !group_is_plain(group);
+    rc = await_locked(&wait, next);
+    if (rc >= 0 && destroys) {
+        /* This turns away producers that are still blocked. One may just have got in. */
+        group_cancel(group, false);
+        sched_advance(group->sched);
+        rc = await_locked(&wait, NULL);
+        group->users -= rc >= 0;
     }
-    wait_finish(&wait);
-    const bool last = group_unuse(group);
-    sched_unlock(sched);
-    if (last)
-        group_free(group);
+    unuse_and_unlock(group);
     return rc;
 }
 
 int weir_group_wait(weir_group *group, weir_ns timeout)
 {
-    return await(group, timeout, GOAL_ALL, NULL);
+    return await(group, timeout, NULL, false);
 }
 
 int weir_group_next(weir_group *group, weir_ns timeout, weir_job **job)
 {
     if (job)
         *job = NULL;
-    return group && job && group->opts.collect ? await(group, timeout, GOAL_NEXT, job) : -EINVAL;
+    return group && job && group->opts.collect ? await(group, timeout, job, false) : -EINVAL;
 }
 
 int weir_group_destroy(weir_group *group)
 {
-    return await(group, WEIR_FOREVER, GOAL_DESTROY, NULL);
+    return await(group, WEIR_FOREVER, NULL, true);
 }
 
 int weir_group_fd(weir_group *group)
@@ -213,9 +192,9 @@ int weir_group_cancel(weir_group *group)
     const int rc = check(group);
     if (rc < 0)
         return rc;
-    struct sched *sched = group->sched;
-    os_lock(&sched->lock);
+    os_lock(&group->sched->lock);
+    group->users++; /* the cancel may end a wait in weir_group_destroy */
     group_cancel(group, false);
-    sched_unlock(sched);
+    unuse_and_unlock(group);
     return 0;
 }

@@ -1,14 +1,11 @@
-/* What a handle tells its holder. These stay valid after the pool is destroyed. */
-#include "job/parts.h"
+/* What can be asked of a job, or told to it. A handle stays valid after the pool is destroyed. */
+#include "job/internal.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <stdio.h>
-#include <string.h>
 
 const weir_result *weir_job_result(const weir_job *job)
 {
-    return job && (job_word(job) & JOB_FINAL) ? &job->result : NULL;
+    return job && job_state(job) > JOB_RUNNING ? &job->result : NULL;
 }
 
 void *weir_job_ctx(const weir_job *job)
@@ -18,61 +15,63 @@ void *weir_job_ctx(const weir_job *job)
 
 void weir_job_release(weir_job *job)
 {
-    if (job && !sched_forked(job->sched))
-        job_unref(job, pool_seat(job->sched->pool));
+    if (job && !sched_is_forked(job->sched))
+        job_unref(job, pool_worker(job->sched->pool));
 }
 
-static const char *signal_name(int sig)
+int weir_job_cancel(weir_job *job)
 {
-#define NAMED(name) [name] = #name
-    static const char *const names[] = {
-        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT),   NAMED(SIGILL),  NAMED(SIGTRAP),
-        NAMED(SIGABRT), NAMED(SIGBUS),  NAMED(SIGFPE),    NAMED(SIGKILL), NAMED(SIGUSR1),
-        NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE),   NAMED(SIGALRM), NAMED(SIGTERM),
-        NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGVTALRM), NAMED(SIGPROF), NAMED(SIGIO),
-        NAMED(SIGPWR),  NAMED(SIGSYS)};
-    return sig > 0 && (size_t)sig < sizeof names / sizeof *names ? names[sig] : NULL;
-}
-
-static void describe_error(const weir_result *result, char *text, size_t size)
-{
-    if (result->cause == WEIR_CAUSE_STATUS)
-        snprintf(text, size, "exit status lost: SIGCHLD is ignored, or the host reaped the child");
-    else if (result->cause == WEIR_CAUSE_OUTPUT && result->error == EFBIG)
-        snprintf(text, size, "output cut off at the capture limit");
-    else if (result->cause == WEIR_CAUSE_OUTPUT || result->cause == WEIR_CAUSE_INPUT)
-        snprintf(text, size, "%s cut off: %s",
-                 result->cause == WEIR_CAUSE_INPUT ? "input" : "output", strerror(result->error));
-    else if (result->cause == WEIR_CAUSE_DIRECTORY)
-        snprintf(text, size, "could not start: working directory: %s", strerror(result->error));
-    else
-        snprintf(text, size, "could not start: %s", strerror(result->error));
-}
-
-static void describe(const weir_result *result, char *text, size_t size)
-{
-    if (result->state == WEIR_SUCCEEDED)
-        snprintf(text, size, "succeeded");
-    else if (result->state == WEIR_CANCELLED)
-        snprintf(text, size, "cancelled");
-    else if (result->state == WEIR_TIMED_OUT)
-        snprintf(text, size, "timed out");
-    else if (result->error)
-        describe_error(result, text, size);
-    else if (signal_name(result->signal))
-        snprintf(text, size, "killed by %s", signal_name(result->signal));
-    else if (result->signal)
-        snprintf(text, size, "killed by signal %d", result->signal);
-    else
-        snprintf(text, size, "exit %d", result->code);
-}
-
-int weir_result_str(const weir_result *result, char *buf, size_t len)
-{
-    if (!result || (!buf && len > 0))
+    if (!job)
         return -EINVAL;
-    char text[160];
-    describe(result, text, sizeof text);
-    return result->attempts > 1 ? snprintf(buf, len, "%s after %u attempts", text, result->attempts)
-                                : snprintf(buf, len, "%s", text);
+    struct sched *sched = job->sched;
+    if (sched_is_forked(sched))
+        return -ECHILD;
+    os_lock(&sched->lock);
+    job_mark(job, JOB_HURRIED);
+    job_cancel(job);
+    sched_unlock(sched);
+    return 0;
+}
+
+/* ---- From inside a job's function ---- */
+
+int weir_again(weir_job *self, weir_ns delay)
+{
+    if (!self || delay < 0 || !self->fn || job_state(self) != JOB_RUNNING)
+        return -EINVAL;
+    self->delay = delay;
+    return self->result.code = AGAIN_CODE;
+}
+
+void weir_job_set_value(weir_job *self, void *value)
+{
+    if (self && job_state(self) <= JOB_RUNNING)
+        self->result.value = value;
+}
+
+bool weir_job_should_stop(const weir_job *self)
+{
+    return self && (job_is_cancelled(self) || (self->fn && job_time_left(self) == 0));
+}
+
+/* ---- From the layer that runs a detached job ---- */
+
+weir_result *job_result(weir_job *job)
+{
+    return &job->result;
+}
+
+unsigned job_coming_attempt(const weir_job *job)
+{
+    return job->result.attempts + !job->is_in_attempt;
+}
+
+void job_extend(weir_job *job, weir_ns time)
+{
+    job->deadline = clock_add(job->deadline, time);
+}
+
+bool job_is_hurried(const weir_job *job)
+{
+    return load_relaxed(job->word) & JOB_HURRIED;
 }

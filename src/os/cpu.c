@@ -11,11 +11,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t os_cpu_affinity(void)
+void os_affinity_get(struct os_affinity *affinity)
 {
-    cpu_set_t sets[8]; /* 8,192 CPUs, the most that Linux supports */
-    return sched_getaffinity(0, sizeof sets, sets) == 0 ? (size_t)CPU_COUNT_S(sizeof sets, sets)
-                                                        : 1;
+    *affinity = (struct os_affinity){.count = 1};
+    if (sched_getaffinity(0, sizeof affinity->sets, affinity->sets) == 0)
+        affinity->count = (size_t)CPU_COUNT_S(sizeof affinity->sets, affinity->sets);
+}
+
+void os_affinity_set(const struct os_affinity *affinity)
+{
+    sched_setaffinity(0, sizeof affinity->sets, affinity->sets);
 }
 
 /* Reads up to two numbers. A missing one, or a word such as "max", comes out as 0. */

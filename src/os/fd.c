@@ -1,8 +1,13 @@
 #include "os/fd.h"
 
+#include "base/temp.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int os_fd_keep(int fd)
@@ -52,6 +57,35 @@ void os_event_clear(int fd)
 {
     eventfd_t count;
     eventfd_read(fd, &count);
+}
+
+int os_memory_file(const char *data, size_t len)
+{
+    int fd = os_fd_keep(memfd_create("input", MFD_CLOEXEC));
+    const int rc = fd < 0 ? fd : temp_write(fd, data, len, 0);
+    if (rc < 0)
+        os_close(&fd);
+    return rc < 0 ? rc : fd;
+}
+
+#define GET_GENERATION _IOR('v', 1, long) /* FS_IOC_GETVERSION, from a header that musl lacks */
+
+struct os_file_id os_file_id(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return (struct os_file_id){.access = -1};
+    struct os_file_id id = {status.st_dev, status.st_ino, 0, fcntl(fd, F_GETFL) & O_ACCMODE};
+    if (S_ISREG(status.st_mode))
+        ioctl(fd, GET_GENERATION, &id.generation);
+    return id;
+}
+
+bool os_is_same_file(int fd, const struct os_file_id *id)
+{
+    const struct os_file_id now = os_file_id(fd);
+    return now.access >= 0 && now.access == id->access && now.device == id->device &&
+           now.inode == id->inode && now.generation == id->generation;
 }
 
 ssize_t os_read_file(int dir, const char *path, char *text, size_t size)

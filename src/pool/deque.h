@@ -1,37 +1,49 @@
-/* A thread's own queue, for what it submits from inside. It grows, so submitting never blocks.
- * Only the owner pushes and retracts; any worker may take. The lock is a leaf. */
+/* A worker's own queue, for what it submits from inside. It grows, so submitting never blocks.
+ *
+ * Only the owner writes the tail, and it pushes without the lock. Everything else is under it. */
 #ifndef WEIR_POOL_DEQUE_H
 #define WEIR_POOL_DEQUE_H
 
-#include "pool/ring.h"
+#include "pool/run.h"
 
 struct deque {
-    pthread_mutex_t lock;
+    atomic_size_t tail;
+    size_t limit;       /* the owner's: the tail may advance this far without the lock */
     struct task *slots; /* a NULL fn is a hole left by deque_retract, never at either end */
     size_t size;        /* 0 or a power of two */
-    atomic_size_t head, tail;
+    atomic_size_t head;
+    struct os_lock lock;
 };
 
-enum deque_end { DEQUE_OLDEST, DEQUE_NEWEST };
+enum deque_end { DEQUE_OLDEST, DEQUE_NEWEST /* for the owner only */ };
 
 void deque_init(struct deque *deque);
 void deque_free(struct deque *deque);
-int deque_push(struct deque *deque, struct task task, size_t *position);
-/* How many of `wanted` pushes by the owner cannot fail. */
-size_t deque_room(struct deque *deque, size_t wanted);
-bool deque_take(struct deque *deque, enum deque_end end, struct task *task);
-/* Takes the oldest task. From a long run of the same function it takes up to `most`, so that the
- * owner and a thief do not meet at the lock for each one. Returns how many. */
-size_t deque_steal(struct deque *deque, struct task *tasks, size_t most);
-/* Takes back the task with this argument if it is still at that position. */
+int deque_make_room(struct deque *deque);
+void deque_shrink(struct deque *deque); /* by the owner: gives a burst's memory back */
+/* As ring_take does. */
+size_t deque_take(struct deque *deque, enum deque_end end, size_t most, struct task *first,
+                  struct run *run);
+/* By the owner: takes the task back if it is still at that position. */
 bool deque_retract(struct deque *deque, size_t position, struct task task);
-/* Looks under the lock, which orders the look against a push and what its pusher reads next. */
-bool deque_is_empty(struct deque *deque);
 
-/* A hint: it takes no lock. */
+static inline int deque_push(struct deque *deque, struct task task, size_t *position)
+{
+    const size_t tail = load_relaxed(deque->tail);
+    const int rc = unlikely(tail == deque->limit) ? deque_make_room(deque) : 0;
+    if (rc == 0) {
+        *position = tail;
+        deque->slots[tail & (deque->size - 1)] = task;
+        OS_PUBLISH(deque);
+        atomic_store(&deque->tail, tail + 1); /* with the fence that idle.c relies on */
+    }
+    return rc;
+}
+
+/* Needs no lock, and may then be out of date. */
 static inline size_t deque_length(const struct deque *deque)
 {
-    const size_t head = load_relaxed(deque->head), length = load_relaxed(deque->tail) - head;
+    const size_t head = atomic_load(&deque->head), length = atomic_load(&deque->tail) - head;
     return length <= SIZE_MAX / 2 ? length : 0;
 }
 

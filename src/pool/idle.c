@@ -1,172 +1,164 @@
-/* A worker with nothing to do: it spins briefly, sleeps, and at last retires.
- * Its helpers start and end under pool->lock. */
-#include "pool/crew.h"
+/* A worker with nothing to do: it searches for a moment, sleeps, and at last leaves.
+ *
+ * The rule that loses no wake-up: whoever adds a task looks at wake_above afterwards, and whoever
+ * stops searching looks at the queues afterwards. Both are sequentially consistent, or under
+ * pool->lock, so at least one of them sees the other. Without the second look:
+ *
+ *     1. Worker W, the only searcher, finds every queue empty.
+ *     2. Producer P adds a task, sees that W is searching, and wakes nobody.
+ *     3. W goes to sleep, or starts some other task that takes an hour. P's task waits.
+ *
+ * tests/model/pool.pml checks this. */
+#include "pool/internal.h"
 
-#define SPARE_LINGER WEIR_MS(50) /* a thread off duty waits this long to be needed again */
-#define NAP MICROSECONDS(200)
+#define SPARE_LINGER WEIR_MS(50) /* a spare waits this long to be needed again */
+#define SURVEY_GAP 500           /* ns between a searcher's looks at the other workers */
 
-enum { FLOOD_TASK = 250 }; /* ns; one worker gets through smaller tasks as fast as several */
-
-/* Only a deque entry that stays put counts: its owner often takes it straight back. */
-static bool glimpse_work(const struct pool *pool, size_t *deques_seen)
+/* Stops counting once there are more than `enough`. */
+static size_t count_work(const struct pool *pool, size_t enough)
 {
-    if (load_relaxed(pool->ready_count) > 0 || ring_length(&pool->ring) > 0)
-        return true;
-    if (!deques_seen)
-        return false;
-    size_t heads = 0;
-    each_seat (seat, pool)
-        if (deque_length(&seat->deque) > 0)
-            heads += load_relaxed(seat->deque.head) * 2 + 1;
-    const bool stayed = heads != 0 && heads == *deques_seen;
-    *deques_seen = heads;
-    return stayed;
+    size_t count = atomic_load(&pool->ready_count);
+    if (atomic_load(&pool->alerts) & ALERT_PAUSED) /* the ready list is work that has begun */
+        return count;
+    count += ring_length(&pool->ring);
+    each_worker (worker, pool) {
+        if (count > enough)
+            return count;
+        count += own_tasks(worker) + forks_length(&worker->forks);
+    }
+    return count;
 }
 
-static void spin(const struct worker *w)
+void idle_rouse_for_work(struct pool *pool, size_t most, struct wakeups *wakeups)
 {
-    struct pool *pool = w->pool;
-    pool->scout = w->seat;
-    wake_update(pool);
+    const size_t searchers = atomic_load(&pool->wake_above);
+    if (searchers == SIZE_MAX || (searchers > 0 && most == 1))
+        return;
+    const size_t waiting = count_work(pool, searchers + most - 1);
+    if (waiting <= searchers)
+        return;
+    const size_t wanted = most == 1 ? 1 : waiting;
+    os_lock(&pool->lock);
+    for (; most > 0 && load_relaxed(pool->wake_above) < wanted; most--)
+        state_rouse_one(pool, wakeups);
     os_unlock(&pool->lock);
+}
 
-    size_t deques_seen = 0;
+/* A number that stays the same while the same tasks head the workers' own queues. 0: none does. */
+static size_t survey(const struct pool *pool)
+{
+    size_t heads = 0;
+    each_worker (worker, pool) {
+        if (deque_length(&worker->deque) > 0)
+            heads += load_relaxed(worker->deque.head) * 2 + 1;
+        if (run_length(&worker->run) > 0)
+            heads += load_relaxed(worker->run.next) * 2 + 1;
+        if (forks_length(&worker->forks) > 0)
+            heads += load_relaxed(worker->forks.serial) * 2 + 1;
+    }
+    return heads;
+}
+
+/* A task in a worker's own queue counts only if it stays there from one look to the next. Its owner
+ * often takes it straight back, and would then have to wait for us. */
+static bool spin_for_work(const struct pool *pool)
+{
+    size_t heads = 0;
     weir_ns now = clock_now(), next_survey = now;
     for (weir_ns end = now + POOL_SPIN; now < end; now = clock_now()) {
-        const bool survey = now >= next_survey;
-        if (glimpse_work(pool, survey ? &deques_seen : NULL))
-            break;
-        if (survey)
-            next_survey = now + MICROSECONDS(1);
-        if (survey && deques_seen != 0) /* someone is at work, and will have more */
-            end = now + POOL_SPIN;
+        const unsigned alerts = load_relaxed(pool->alerts);
+        if (alerts & (ALERT_READY | ALERT_URGENT | ALERT_PAUSED))
+            return alerts & (ALERT_READY | ALERT_URGENT);
+        if (ring_length(&pool->ring) > 0)
+            return true;
+        if (now >= next_survey) {
+            const size_t earlier = heads;
+            heads = survey(pool);
+            if (heads != 0 && heads == earlier)
+                return true;
+            if (heads != 0) /* someone is at work, and will have more */
+                end = now + POOL_SPIN;
+            next_survey = now + SURVEY_GAP;
+        }
         os_relax();
     }
-    os_lock(&pool->lock);
+    return false;
 }
 
-/* Whether the busy workers empty the ring so fast that another would only slow them down. */
-static bool sees_flood(const struct worker *w)
+/* Under the lock. Half the CPUs are left to those who have work, or are about to submit some. */
+static bool may_spin(const struct worker *self)
 {
-    struct pool *pool = w->pool;
-    if (pool->busy == 0 || !pool->may_spin || ring_length(&pool->ring) == 0)
-        return false;
+    const struct pool *pool = self->pool;
+    return self->spin_pays && !is_spare(self) &&
+           pool->in_state[WORKER_SEARCHING] <= pool->setup.affinity.count / 2;
+}
+
+/* Under the lock. Accepted work must not depend on starting a thread, so the last one stays. */
+static bool is_last(const struct pool *pool)
+{
+    return state_busy(pool) + pool->in_state[WORKER_SEARCHING] + pool->in_state[WORKER_ASLEEP] == 1;
+}
+
+/* Under the lock, which it releases meanwhile. False if it has been idle for so long that it is to
+ * leave, and is then still counted as asleep. */
+static bool sleep_until_woken(struct worker *self, struct wakeups wakeups)
+{
+    struct pool *pool = self->pool;
+    const weir_ns patience = is_spare(self) ? SPARE_LINGER : pool->setup.opts.idle_ns;
+    state_move(self, WORKER_ASLEEP);
+    ring_shrink(&pool->ring);
     os_unlock(&pool->lock);
-    bool flood = false;
-    size_t head = load_relaxed(pool->ring.head);
-    /* A sample with no takes may have fallen into let_producer_lead, so it counts for less. */
-    for (int doubt = 0; doubt < 6 && !flood;) {
-        os_spin_until(clock_now() + MICROSECONDS(1));
-        const size_t earlier = head;
-        head = load_relaxed(pool->ring.head);
-        flood = head - earlier >= 1000 / FLOOD_TASK;
-        doubt += head == earlier ? 1 : 3;
-    }
+    idle_rouse_for_work(pool, 1, &wakeups); /* the second look, which may well choose us */
+    pool_wake(wakeups);
+    deque_shrink(&self->deque);
+
+    bool is_woken = os_park(&self->parker, clock_deadline(patience));
     os_lock(&pool->lock);
-    return flood && pool->busy > 0;
-}
-
-/* False if nobody woke the worker before the deadline. */
-static bool sleep_until(const struct worker *w, weir_ns deadline)
-{
-    struct seat *seat = w->seat;
-    seat->state = SEAT_ASLEEP;
-    if (load_relaxed(seat->on_duty))
-        list_prepend(&w->pool->sleepers, &seat->sleeper);
-    wake_update(w->pool);
-    while (seat->state == SEAT_ASLEEP && os_cond_wait(&seat->wake, &w->pool->lock, deadline)) {
+    if (!is_woken && (load_relaxed(self->state) != WORKER_ASLEEP || is_last(pool))) {
+        /* If we were chosen meanwhile, our waker has yet to use the parker, and we must be here. */
+        os_unlock(&pool->lock);
+        is_woken = os_park(&self->parker, WEIR_FOREVER);
+        os_lock(&pool->lock);
     }
-    const bool woken = seat->state != SEAT_ASLEEP;
-    if (!woken)
-        wake_seat(seat);
-    return woken;
+    return is_woken;
 }
 
-/* The napper answers for the waiting work. It naps on while the flood lasts, and if that turns into
- * slow tasks it finds out within two naps and wakes the others. */
-static void nap(const struct worker *w)
+bool idle_await_work(struct worker *self)
 {
-    struct pool *pool = w->pool;
-    if (pool->napper) {
-        sleep_until(w, clock_deadline(pool->opts.idle_ns));
-        return;
-    }
-    pool->napper = w->seat;
-    for (bool flood = true; flood;) {
-        const size_t head = load_relaxed(pool->ring.head);
-        const weir_ns start = clock_now();
-        flood = !sleep_until(w, start + NAP) &&
-                load_relaxed(pool->ring.head) - head >= (size_t)(clock_now() - start) / FLOOD_TASK;
-    }
-    pool->napper = NULL;
-}
-
-/* The flag goes up before the look, and the lock is then held until the worker sleeps. So new
- * work is either seen by the look or sees the flag. tests/model/ring.pml checks this. */
-static bool last_look(struct pool *pool)
-{
-    if (ring_length(&pool->ring) > 0 && !load_relaxed(pool->paused))
-        return true;
-    store_relaxed(pool->wake_wanted, true);
-    return wake_has_work(pool);
-}
-
-/* On duty. False when the worker is to retire, which the last one never does. */
-static bool doze(const struct worker *w)
-{
-    struct pool *pool = w->pool;
-    const weir_ns limit = pool->on_duty > 1 ? pool->opts.idle_ns : WEIR_FOREVER;
-    return sleep_until(w, clock_deadline(limit)) || pool->on_duty == 1 || wake_has_work(pool);
-}
-
-/* Off duty. False when the worker is to retire. */
-static bool linger(const struct worker *w)
-{
-    struct pool *pool = w->pool;
-    wake_update(pool); /* it may have been the scout, or have left tasks in its deque */
-    wake_unlock(pool);
-    os_lock(&pool->lock);
-    return load_relaxed(w->seat->on_duty) || pool->stopping ||
-           sleep_until(w, clock_now() + SPARE_LINGER) || load_relaxed(w->seat->on_duty);
-}
-
-bool idle_await_work(struct worker *w, bool flood)
-{
-    struct pool *pool = w->pool;
+    struct pool *pool = self->pool;
+    struct wakeups wakeups = {0};
     const weir_ns idle_since = clock_now();
-    bool may_spin = w->spin_paid && !flood && !w->seat->yields;
+    bool has_slept = false, has_work = false;
 
     os_lock(&pool->lock);
-    pool->busy--;
-    wake_drainers(pool);
-    for (;;) {
-        const bool on_duty = load_relaxed(w->seat->on_duty);
-        if (may_spin && on_duty && pool->may_spin && !pool->scout && !load_relaxed(pool->paused))
-            spin(w);
-        flood = on_duty && (flood || pool->napper) && sees_flood(w);
-        const bool was_woken = pool->scout == w->seat && !may_spin;
-        if (pool->scout == w->seat)
-            pool->scout = NULL;
-        may_spin = false;
-        if (pool->stopping)
-            return false;
-
-        if (!load_relaxed(w->seat->on_duty)) {
-            if (!linger(w))
-                return false;
-        } else if (flood) {
-            nap(w);
-            flood = false;
-        } else if (last_look(pool)) {
-            pool->busy++;
-            w->seat->yields = false;
-            w->spin_paid = was_woken ? clock_now() - idle_since < 2 * POOL_SPIN : w->spin_paid;
-            return true;
-        } else if (was_woken) {
-            /* Whoever woke us took the work back, and is likely to do so again. */
-            may_spin = w->spin_paid = !w->seat->yields;
-        } else if (!doze(w)) {
-            return false;
+    state_note_leftovers(self);
+    state_move(self, WORKER_SEARCHING);
+    state_check_drained(pool, &wakeups);
+    while (!pool->is_stopping && !(has_work = self->handed.fn != NULL)) {
+        const bool is_wanted = !must_step_down(self);
+        has_work = has_slept && is_wanted && (pool->ready.first || ring_length(&pool->ring) > 0) &&
+                   !pool->is_paused;
+        if (!has_work && is_wanted && (has_slept || may_spin(self))) {
+            const bool spins = may_spin(self);
+            os_unlock(&pool->lock);
+            has_work = (has_slept && count_work(pool, 0) > 0) || (spins && spin_for_work(pool));
+            os_lock(&pool->lock);
         }
+        if (has_work || pool->is_stopping || !sleep_until_woken(self, wakeups))
+            break;
+        has_slept = true;
+        self->spin_pays = true; /* if its waker has taken the task back, it is likely to again */
     }
+    if (load_relaxed(self->state) != WORKER_BUSY) /* pool_hand_over has seen to that */
+        state_move(self, has_work ? WORKER_BUSY : WORKER_LEAVING);
+    os_unlock(&pool->lock);
+    pool_wake(wakeups); /* only when the pool is stopping are there any */
+
+    const weir_ns idle = clock_now() - idle_since;
+    if (has_slept)
+        self->spin_pays = idle < 2 * POOL_SPIN;
+    if (idle > POOL_SPIN / 4) /* what comes now may be other work */
+        self->timing.most = 1;
+    self->timing.is_tiny &= idle < WEIR_MS(1);
+    return has_work;
 }

@@ -1,19 +1,28 @@
 /* The three ways in: the ring from outside, a deque from inside, and the ready list. */
-#include "pool/crew.h"
+#include "pool/internal.h"
 
 #include <errno.h>
 
 /* How long a blocked producer holds out for half a ring before it settles for one slot. */
 #define PATIENCE WEIR_MS(1)
 
-static bool is_closed(const struct pool *pool)
+/* ---- Waiting for room. Each is under pool->lock, and releases it meanwhile. ---- */
+
+static bool can_go_on(const struct pool *pool)
 {
-    return load_relaxed(pool->closed);
+    return load_relaxed(pool->closed) || ring_has_room(&pool->ring);
 }
 
-static bool can_go_on(struct pool *pool)
+/* The head is read first. A task that was taken before then is either in a run or has started. */
+static void look_for_room(struct pool *pool)
 {
-    return is_closed(pool) || ring_has_room(&pool->ring);
+    os_unlock(&pool->lock);
+    size_t started = atomic_load(&pool->ring.head);
+    OS_OBSERVE(&pool->ring.head);
+    each_worker (worker, pool)
+        started -= run_length_from_ring(&worker->run);
+    os_lock(&pool->lock);
+    ring_note_started(&pool->ring, started);
 }
 
 /* A small ring of small tasks empties long before a thread could sleep and wake. */
@@ -29,15 +38,16 @@ static void spin_for_room(struct pool *pool, weir_ns deadline)
             break;
         /* Workers need this CPU more, unless they will be done in a moment. */
         const weir_ns freed = (weir_ns)(ring->capacity - length);
-        if (now - start > MICROSECONDS(4) + freed * 100)
+        if (now - start > MICROSECONDS(4) + freed * 20)
             break;
         os_spin_until(now + (ring->capacity < 256 ? 100 : MICROSECONDS(2)));
     }
     os_lock(&pool->lock);
     pool->producer_spins = false;
+    look_for_room(pool);
 }
 
-/* Only the first in line sets the ring's alarm; it wakes the second as it leaves. */
+/* Only the first in line asks the workers for a wake-up; it wakes the second as it leaves. */
 static void sleep_for_room(struct pool *pool, weir_ns deadline)
 {
     struct producer self;
@@ -45,44 +55,56 @@ static void sleep_for_room(struct pool *pool, weir_ns deadline)
     list_append(&pool->producers, &self.link);
     const weir_ns patience = clock_now() + PATIENCE;
     while (!can_go_on(pool) && !clock_passed(deadline)) {
-        weir_ns until = deadline;
-        if (pool->producers.first == &self.link) {
-            pool->producer_starves = clock_passed(patience);
-            const size_t takes = pool->producer_starves ? 1 : (pool->ring.capacity + 1) / 2;
-            if (!ring_set_alarm(&pool->ring, takes))
-                break;
-            if (!pool->producer_starves && patience < until)
-                until = patience;
+        if (pool->producers.first != &self.link) {
+            os_cond_wait(&self.wake, &pool->lock, deadline);
+            continue;
         }
-        os_cond_wait(&self.wake, &pool->lock, until);
+        const bool is_patient = !clock_passed(patience);
+        pool->room_wanted = is_patient ? ALERT_HALF_ROOM : ALERT_ANY_ROOM;
+        state_publish(pool);
+        /* The look comes after the alert. Were it before, the last task could start in between,
+         * and its worker would see no reason to wake us. */
+        if (!is_patient || ring_length(&pool->ring) <= pool->ring.capacity / 2)
+            look_for_room(pool);
+        if (!can_go_on(pool) && pool->room_wanted) {
+            os_cond_wait(&self.wake, &pool->lock,
+                         is_patient && patience < deadline ? patience : deadline);
+            look_for_room(pool);
+        }
     }
     const bool was_first = pool->producers.first == &self.link;
     list_remove(&pool->producers, &self.link);
-    if (was_first) {
-        pool->producer_starves = false;
-        wake_producer(pool);
-    }
+    if (was_first)
+        state_wake_producer(pool);
     pthread_cond_destroy(&self.wake);
 }
 
 static void leave_locked(struct pool *pool)
 {
-    if (--pool->visitors == 0 && is_closed(pool))
+    if (--pool->visitors == 0 && load_relaxed(pool->closed))
         pthread_cond_broadcast(&pool->quiet);
 }
 
-/* Under pool->lock. 0 means that the pool is open and has room. */
-static int await_room(struct pool *pool, weir_ns deadline)
+/* 0 means that the pool is open and has room. */
+static int await_room(struct pool *pool, weir_ns timeout)
 {
-    if (!can_go_on(pool) && deadline != 0) {
+    if (!can_go_on(pool)) {
         pool->visitors++;
-        if (pool->may_spin && !pool->producer_spins && !pool->producer_starves)
+        /* Taking each slot as it comes free would keep the producer on a CPU that workers need. */
+        const bool holds_out = timeout != 0 && ring_length(&pool->ring) > pool->ring.capacity / 2;
+        const weir_ns deadline = clock_deadline(timeout);
+        if (!holds_out || pool->ring.size < pool->ring.capacity)
+            look_for_room(pool);
+        if (!can_go_on(pool) && timeout != 0 && pool->may_spin && !pool->producer_spins &&
+            !pool->producers.first)
             spin_for_room(pool, deadline);
-        if (!can_go_on(pool))
+        if (!can_go_on(pool) && timeout != 0)
             sleep_for_room(pool, deadline);
+        if (!can_go_on(pool) && timeout != 0)
+            look_for_room(pool);
         leave_locked(pool);
     }
-    return is_closed(pool) ? -ESHUTDOWN : ring_has_room(&pool->ring) ? 0 : -ETIMEDOUT;
+    return load_relaxed(pool->closed) ? -ESHUTDOWN : ring_has_room(&pool->ring) ? 0 : -ETIMEDOUT;
 }
 
 void pool_await_room(struct pool *pool)
@@ -106,58 +128,47 @@ void pool_leave(struct pool *pool)
     os_unlock(&pool->lock);
 }
 
-int pool_push(struct seat *seat, struct task task, size_t *position)
+/* ---- From outside ---- */
+
+/* Under the lock. A pause is not a reason to wake anyone, and resuming does it. */
+static inline void note_put(struct pool *pool, struct wakeups *wakeups)
 {
-    struct pool *pool = seat->pool;
-    if (unlikely(seat->leaving))
-        return -ESHUTDOWN;
-    const int rc = deque_push(&seat->deque, task, position);
-    /* A worker sets the flag before it looks into this deque under the deque's lock. */
-    if (rc == 0 && unlikely(load_relaxed(pool->wake_wanted))) {
-        os_lock(&pool->lock);
-        wake_unlock(pool);
+    if (!pool->is_paused)
+        rouse_if_unwatched(pool, wakeups);
+}
+
+static inline int put(struct pool *pool, struct task task, weir_ns timeout, struct wakeups *wakeups)
+{
+    os_lock(&pool->lock);
+    const bool is_open = !load_relaxed(pool->closed) && ring_has_room(&pool->ring);
+    const int rc = unlikely(!is_open) ? await_room(pool, timeout) : 0;
+    if (rc == 0) {
+        ring_put(&pool->ring, task);
+        note_put(pool, wakeups);
     }
+    os_unlock(&pool->lock);
     return rc;
 }
 
-int pool_submit(struct pool *pool, struct task task, weir_ns timeout)
+int pool_offer(struct pool *pool, struct task task, struct wakeups *wakeups)
 {
-    struct seat *seat = pool_seat(pool);
-    if (unlikely(seat))
-        return pool_push(seat, task, &(size_t){0});
-
-    os_lock(&pool->lock);
-    if (unlikely(is_closed(pool) || !ring_has_room(&pool->ring))) {
-        const int rc = await_room(pool, clock_deadline(timeout));
-        if (rc < 0) {
-            os_unlock(&pool->lock);
-            return rc;
-        }
-    }
-    ring_put(&pool->ring, task);
-    wake_unlock(pool);
-    return 0;
+    return put(pool, task, 0, wakeups);
 }
 
-ptrdiff_t pool_submit_batch(struct pool *pool, weir_task_fn *fn, void *const args[], size_t n)
+static ptrdiff_t put_batch(struct pool *pool, weir_task_fn *fn, void *const args[], size_t n)
 {
     enum { PER_LOCK = 256 };
-    struct seat *seat = pool_seat(pool);
     size_t taken = 0;
-    int rc = 0;
-    if (seat) {
-        while (taken < n &&
-               (rc = pool_push(seat, (struct task){fn, args[taken]}, &(size_t){0})) == 0)
-            taken++;
-        return taken > 0 ? (ptrdiff_t)taken : rc;
-    }
-
+    int rc;
     os_lock(&pool->lock);
     pool->visitors++;
     while ((rc = await_room(pool, n > 0 ? WEIR_FOREVER : 0)) == 0 && taken < n) {
+        struct wakeups wakeups = {0};
         for (size_t i = 0; i < PER_LOCK && taken < n && ring_has_room(&pool->ring); i++)
             ring_put(&pool->ring, (struct task){fn, args[taken++]});
-        wake_unlock(pool);
+        note_put(pool, &wakeups);
+        os_unlock(&pool->lock);
+        pool_wake(wakeups);
         os_lock(&pool->lock);
         if (taken == n)
             break;
@@ -167,15 +178,81 @@ ptrdiff_t pool_submit_batch(struct pool *pool, weir_task_fn *fn, void *const arg
     return taken > 0 || rc != -ESHUTDOWN ? (ptrdiff_t)taken : rc;
 }
 
-void pool_post(struct pool *pool, struct ready *entry, weir_task_fn *fn, bool urgent)
+/* ---- From inside ---- */
+
+int pool_push(struct worker *self, struct task task, size_t *position, struct wakeups *wakeups)
 {
-    *entry = (struct ready){.fn = fn};
+    struct pool *pool = self->pool;
+    const int rc =
+        unlikely(self->is_leaving) ? -ESHUTDOWN : deque_push(&self->deque, task, position);
+    if (rc == 0 && unlikely(atomic_load(&pool->wake_above) == 0)) {
+        os_lock(&pool->lock);
+        note_put(pool, wakeups);
+        os_unlock(&pool->lock);
+    }
+    return rc;
+}
+
+bool pool_retract(struct worker *self, struct task task, size_t position)
+{
+    return deque_retract(&self->deque, position, task);
+}
+
+/* ---- From either side ---- */
+
+int pool_submit(struct pool *pool, struct task task, weir_ns timeout)
+{
+    struct worker *self = worker_in(pool);
+    struct wakeups wakeups = {0};
+    const int rc =
+        self ? pool_push(self, task, &(size_t){0}, &wakeups) : put(pool, task, timeout, &wakeups);
+    if (unlikely(wakeups.first))
+        pool_wake(wakeups);
+    return rc;
+}
+
+ptrdiff_t pool_submit_batch(struct pool *pool, weir_task_fn *fn, void *const args[], size_t n)
+{
+    if (!worker_in(pool))
+        return put_batch(pool, fn, args, n);
+    size_t taken = 0;
+    int rc = 0;
+    while (taken < n && (rc = pool_submit(pool, (struct task){fn, args[taken]}, 0)) == 0)
+        taken++;
+    return taken > 0 ? (ptrdiff_t)taken : rc;
+}
+
+/* Under the lock. */
+static bool unlist(struct pool *pool, struct ready *entry)
+{
+    struct link *link = &entry->link;
+    if (!link->prev)
+        return false;
+    /* Which list it is on matters only if it is at an end. */
+    const bool is_urgent = link == pool->urgent.first || link == list_last(&pool->urgent);
+    list_remove(is_urgent ? &pool->urgent : &pool->ready, link);
+    link->prev = NULL;
+    store_relaxed(pool->ready_count, load_relaxed(pool->ready_count) - 1);
+    return true;
+}
+
+bool pool_post(struct pool *pool, struct ready *entry, bool urgent, struct wakeups *wakeups)
+{
     os_lock(&pool->lock);
-    struct ready_queue *queue = urgent ? &pool->urgent : &pool->ready;
-    *(queue->first ? &queue->last->next : &queue->first) = entry;
-    queue->last = entry;
-    if (urgent)
-        store_relaxed(pool->has_urgent, true);
+    const bool is_new = !unlist(pool, entry);
+    list_append(urgent ? &pool->urgent : &pool->ready, &entry->link);
     store_relaxed(pool->ready_count, load_relaxed(pool->ready_count) + 1);
-    wake_unlock(pool);
+    state_publish(pool);
+    rouse_if_unwatched(pool, wakeups);
+    os_unlock(&pool->lock);
+    return is_new;
+}
+
+bool pool_withdraw(struct pool *pool, struct ready *entry)
+{
+    os_lock(&pool->lock);
+    const bool was_listed = unlist(pool, entry);
+    state_publish(pool);
+    os_unlock(&pool->lock);
+    return was_listed;
 }

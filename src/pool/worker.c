@@ -1,207 +1,206 @@
-/* A worker at work: finding tasks and running them. */
-#include "pool/crew.h"
+/* A worker at work: choosing its next task, and running it. */
+#include "pool/internal.h"
 
-#include <stdio.h>
+#define RUN_TIME MICROSECONDS(64) /* a run is sized to last this long ... */
+#define LONG_TASK MICROSECONDS(5) /* ... but these go one by one, and so start in order */
+#define STALE_RUN (4 * RUN_TIME)  /* others join in a run that has lasted this long */
+#define TINY_TASK 40              /* ns; a producer cannot submit much faster */
 
-enum {
-    STREAK = 64,     /* tasks from the ring between two looks at the clock */
-    TINY_TASK = 700, /* ns; workers that share smaller tasks only fight over the ring */
-    DEEP_DEQUE = 4096,
-    MOST_STOLEN = 256
-};
+enum { DEEP_DEQUE = 4096, GROWTH = 8 };
 
-/* ---- Taking work ---- */
+/* ---- Sizing runs ---- */
+
+static void time_last_run(struct run_timing *timing, weir_ns now)
+{
+    if (timing->count > 0) {
+        const weir_ns each = (now - timing->taken_at) / (weir_ns)timing->count + 1;
+        const size_t fits = each >= LONG_TASK ? 1 : (size_t)(RUN_TIME / each);
+        const size_t most = timing->most < RUN_MOST / GROWTH ? timing->most * GROWTH : RUN_MOST;
+        timing->most = fits < most ? fits : most;
+        if (timing->count >= GROWTH || each >= LONG_TASK)
+            timing->is_tiny = each < TINY_TASK;
+    }
+    timing->count = 0;
+    timing->taken_at = now;
+}
+
+/* ---- The sources. Each gives the task to run now, and may refill the worker's run. ---- */
 
 static bool take_ready(struct pool *pool, struct task *task)
 {
     if (load_relaxed(pool->ready_count) == 0)
         return false;
     os_lock(&pool->lock);
-    struct ready_queue *queue = pool->urgent.first ? &pool->urgent : &pool->ready;
-    struct ready *entry = queue->first;
-    if (entry) {
-        queue->first = entry->next;
+    struct link *link = list_pop(pool->urgent.first ? &pool->urgent : &pool->ready);
+    if (link) {
+        link->prev = NULL;
+        *task = (struct task){pool->setup.on_ready, container_of(link, struct ready, link)};
         store_relaxed(pool->ready_count, load_relaxed(pool->ready_count) - 1);
-        store_relaxed(pool->has_urgent, pool->urgent.first != NULL);
-        *task = (struct task){entry->fn, entry};
+        state_publish(pool);
     }
     os_unlock(&pool->lock);
-    return entry != NULL;
+    return link != NULL;
+}
+
+/* A worker right behind a fast producer takes the tail's cache line from it for every task, which
+ * slows both tenfold. So after catching up with a stream, it lets the producer get ahead. */
+static void let_producer_lead(struct worker *self, weir_ns last_look)
+{
+    const size_t capacity = self->pool->ring.capacity;
+    os_spin_until(last_look + (weir_ns)(capacity < 512 ? capacity : 512) * 8);
+    self->timing.taken_at = clock_now();
+}
+
+static bool take_ring(struct worker *self, struct task *task)
+{
+    struct run_timing *timing = &self->timing;
+    timing->count = ring_take(&self->pool->ring, timing->most, task, &self->run);
+    return timing->count > 0;
+}
+
+static bool take_deque(struct worker *self, struct deque *deque, enum deque_end end,
+                       struct task *task)
+{
+    struct run_timing *timing = &self->timing;
+    return deque_length(deque) > 0 &&
+           (timing->count = deque_take(deque, end, timing->most, task, &self->run)) > 0;
 }
 
 /* Oldest first is fair, but it expands a recursive fan-out breadth first. Newest first, once the
  * deque is deep, keeps that within bounds. */
-static bool take_own(const struct worker *w, struct task *task)
+static bool take_own(struct worker *self, struct task *task)
 {
-    const size_t length = deque_length(&w->seat->deque);
-    const bool newest = length > DEEP_DEQUE && w->turn % STREAK > 2;
-    return length > 0 && deque_take(&w->seat->deque, newest ? DEQUE_NEWEST : DEQUE_OLDEST, task);
+    const bool newest = deque_length(&self->deque) > DEEP_DEQUE && self->turn % 256 > 2;
+    return take_deque(self, &self->deque, newest ? DEQUE_NEWEST : DEQUE_OLDEST, task);
 }
 
-/* The rest go into our own deque, where others can steal them in turn. */
-static bool steal_from(const struct worker *w, struct seat *victim, struct task *task)
+/* It starts with the last victim, which is the likeliest to have more. */
+static bool steal(struct worker *self, struct task *task)
 {
-    struct task loot[MOST_STOLEN];
-    const size_t count =
-        deque_steal(&victim->deque, loot, deque_room(&w->seat->deque, MOST_STOLEN - 1) + 1);
-    for (size_t i = 1; i < count; i++)
-        pool_push(w->seat, loot[i], &(size_t){0});
-    if (count > 0)
-        *task = loot[0];
-    return count > 0;
-}
-
-static bool steal(const struct worker *w, struct task *task)
-{
-    for (struct seat *victim = w->seat;;) {
-        victim = seat_follow(&victim->next);
-        if (!victim)
-            victim = seat_follow(&w->pool->seats);
-        if (victim == w->seat)
-            return false;
-        if (deque_length(&victim->deque) > 0 && steal_from(w, victim, task))
+    const size_t span = load_acquire(self->pool->span);
+    for (size_t i = 0, index = self->next_victim; i < span; i++, index++) {
+        index = index < span ? index : 0;
+        struct worker *victim = worker_at(self->pool, index);
+        if (victim && victim != self &&
+            (take_deque(self, &victim->deque, DEQUE_OLDEST, task) ||
+             forks_steal(victim, NULL, task) || run_claim(&victim->run, task))) {
+            self->next_victim = index;
             return true;
-    }
-}
-
-/* A worker right behind a fast producer takes the tail's cache line from it for every task, which
- * slows both tenfold. So in a stream it looks at the tail only every few microseconds. */
-static void let_producer_lead(struct worker *w)
-{
-    const size_t capacity = w->pool->ring.capacity;
-    os_spin_until(w->last_look + (weir_ns)(capacity < 512 ? capacity : 512) * 8);
-    w->last_look = clock_now();
-}
-
-static inline bool take_ring(struct worker *w, struct task *task)
-{
-    if (unlikely(w->pace)) {
-        w->pace = false;
-        let_producer_lead(w);
-    }
-    const enum ring_take outcome = ring_take(&w->pool->ring, task, &w->seat->upcoming);
-    if (unlikely(outcome != RING_TOOK)) {
-        if (outcome == RING_EMPTY) {
-            w->streak = 0;
-            return false;
-        }
-        if (outcome == RING_TOOK_ALARM) {
-            os_lock(&w->pool->lock);
-            wake_producer(w->pool);
-            os_unlock(&w->pool->lock);
-        } else {
-            w->pace = w->streak >= 1 && w->pool->may_spin;
         }
     }
-    w->streak++;
-    return true;
+    return false;
+}
+
+/* Without this, a run behind a slow task would wait for as long as the ring kept the others busy.
+ * Each worker watches one other at a time. */
+static bool take_stale_run(struct worker *self, weir_ns now, struct task *task)
+{
+    struct run_timing *timing = &self->timing;
+    if (now - timing->watched_since < STALE_RUN)
+        return false;
+    const size_t span = load_acquire(self->pool->span);
+    struct worker *other = worker_at(self->pool, timing->watched);
+    if (other && load_relaxed(other->run.end) == timing->watched_end &&
+        run_claim(&other->run, task)) {
+        timing->most = 1; /* tasks have evidently become slower */
+        return true;
+    }
+    timing->watched_since = now;
+    for (size_t i = 0; i < span; i++) {
+        timing->watched = timing->watched + 1 < span ? timing->watched + 1 : 0;
+        other = worker_at(self->pool, timing->watched);
+        if (other && run_length(&other->run) > 0) {
+            timing->watched_end = load_relaxed(other->run.end);
+            break;
+        }
+    }
+    return false;
 }
 
 /* The sources take turns at going first, so none can starve another. */
-static inline bool take(struct worker *w, struct task *task)
+static bool refill(struct worker *self, struct task *task)
 {
-    struct pool *pool = w->pool;
-    const unsigned turn = w->turn++;
-    const bool paused = load_relaxed(pool->paused);
-    if (unlikely(load_relaxed(pool->ready_count) > 0) &&
-        (turn % 2 == 0 || load_relaxed(pool->has_urgent)) && take_ready(pool, task))
+    struct pool *pool = self->pool;
+    struct run_timing *timing = &self->timing;
+    const weir_ns last_look = timing->taken_at, now = clock_now();
+    const bool has_caught_up = timing->count > 1 && timing->count < timing->most;
+    time_last_run(timing, now);
+    const unsigned turn = self->turn++;
+    if (take_stale_run(self, now, task) || (turn % 64 == 63 && steal(self, task)) ||
+        (turn % 4 > 0 && take_own(self, task)))
         return true;
-    if (unlikely(paused))
-        return take_ready(pool, task);
-    if (unlikely(turn % 256 == 255) && steal(w, task))
-        return true;
-    if (turn % 8 >= 2 && take_own(w, task))
-        return true;
-    return take_ring(w, task) || take_own(w, task) || take_ready(pool, task) || steal(w, task);
+    if (has_caught_up && pool->may_spin && deque_length(&self->deque) == 0)
+        let_producer_lead(self, last_look);
+    return take_ring(self, task) || take_own(self, task) || take_ready(pool, task) ||
+           steal(self, task);
 }
 
-/* Whether this worker is fighting others over tiny tasks. */
-static bool is_in_the_way(struct worker *w)
+/* ---- The loop ---- */
+
+/* Taking comes before waking, so that a lone task wakes nobody else. Waking comes before running,
+ * because the task may be slow. Waking two makes the wake-ups of many sleepers a tree. */
+static void pass_on(struct worker *self, bool was_searching)
 {
-    const weir_ns now = clock_now();
-    const size_t head = load_relaxed(w->pool->ring.head);
-    const bool crowded = w->streak > STREAK && head - w->streak_head > STREAK &&
-                         now - w->streak_time < (weir_ns)STREAK * TINY_TASK;
-    w->streak_time = now;
-    w->streak_head = head;
-    return crowded;
+    struct wakeups wakeups = {0};
+    idle_rouse_for_work(self->pool, was_searching && !self->timing.is_tiny ? 2 : 1, &wakeups);
+    pool_wake(wakeups);
 }
 
-/* ---- The thread ---- */
-
-/* Starts with pool->lock held. Taking comes before waking, so that a lone task wakes nobody else;
- * waking comes before running, because the task may be slow. */
-static void run_first(struct worker *w)
+/* The task's claim and this look are sequentially consistent, as are a producer's alert and its
+ * count of what has started. So either the producer sees the room, or we see the producer. */
+static void tell_producer(struct pool *pool, unsigned alerts, bool has_refilled)
 {
-    struct pool *pool = w->pool;
-    struct task task;
-    wake_update(pool);
-    const bool pass_on = load_relaxed(pool->wake_wanted);
-    os_unlock(&pool->lock);
-    const bool took = take(w, &task);
-    if (pass_on) {
+    if ((alerts & ALERT_ANY_ROOM) ||
+        (has_refilled && ring_length(&pool->ring) <= pool->ring.capacity / 2)) {
         os_lock(&pool->lock);
-        wake_unlock(pool);
+        state_wake_producer(pool);
+        os_unlock(&pool->lock);
     }
-    if (took)
-        task.fn(task.arg);
 }
 
-/* True if it stopped only to step aside. */
-static bool run_rest(struct worker *w)
+static inline bool take(struct worker *self, struct task *task, bool *has_refilled)
 {
+    struct pool *pool = self->pool;
+    const unsigned alerts = load_relaxed(pool->alerts);
+    if (unlikely(alerts & (ALERT_READY | ALERT_URGENT | ALERT_PAUSED))) {
+        const bool is_its_turn = (alerts & (ALERT_URGENT | ALERT_PAUSED)) || self->is_readys_turn;
+        self->is_readys_turn = !is_its_turn;
+        if (is_its_turn && take_ready(pool, task))
+            return true;
+        if (alerts & ALERT_PAUSED)
+            return false;
+    }
+    return run_claim(&self->run, task) || (*has_refilled = refill(self, task));
+}
+
+static void run_tasks(struct worker *self)
+{
+    struct pool *pool = self->pool;
     struct task task;
-    bool step_aside = false;
-    while (!step_aside && load_relaxed(w->seat->on_duty) && take(w, &task)) {
+    self->timing.count = 0;
+    for (bool was_searching = true;; was_searching = false) {
+        bool has_refilled = false;
+        if (must_step_down(self) || !take(self, &task, &has_refilled))
+            return;
+        const unsigned alerts = atomic_load(&pool->alerts);
+        if (unlikely(alerts & (ALERT_HALF_ROOM | ALERT_ANY_ROOM)))
+            tell_producer(pool, alerts, has_refilled);
+        /* A run counts as new tasks: a look at the queues may have missed them on their way. */
+        if (unlikely(was_searching || (has_refilled && self->timing.count > 1)))
+            pass_on(self, was_searching);
+        assert_no_lock_held();
         task.fn(task.arg);
-        step_aside = unlikely(w->streak % STREAK == 0) && w->streak > 0 && is_in_the_way(w);
     }
-    w->streak = 0;
-    w->pace = false;
-    return step_aside;
 }
 
-void *worker_main(void *arg)
+void worker_work(struct worker *self)
 {
-    struct seat *seat = arg;
-    struct pool *pool = seat->pool;
-    const weir_pool_opts *opts = &pool->opts;
-
-    os_lock(&pool->lock); /* crew_start has finished with the seat */
-    const bool abandoned = load_relaxed(pool->workers) == 0;
-    os_unlock(&pool->lock);
-    if (abandoned) /* the pool could not be created, so no hook may use it */
-        return NULL;
-    if (seat->succeeds)
-        pthread_join(seat->predecessor, NULL);
-    char index[12];
-    snprintf(index, sizeof index, "%d", seat->index);
-    os_thread_name(pool->name, index);
-    seat->outer = NULL;
-    seat->guest = seat->leaving = false;
-    seat->stack_floor = (uintptr_t)__builtin_frame_address(0) - opts->stack_size / 2;
-    pool_current_seat = seat;
-    if (opts->worker_start)
-        opts->worker_start(seat->index, opts->worker_ctx);
-
-    struct worker w = {.seat = seat, .pool = pool};
-    os_lock(&pool->lock);
-    do
-        run_first(&w);
-    while (idle_await_work(&w, run_rest(&w)));
-
-    seat->state = SEAT_LEAVING;
-    seat->leaving = true;
-    seat->stack_floor = UINTPTR_MAX; /* drain would not wait for a job that the stop hook ran */
-    if (!pool->stopping)
-        crew_assign_duty(pool);
-    os_unlock(&pool->lock);
-    if (opts->worker_stop)
-        opts->worker_stop(seat->index, opts->worker_ctx);
-    pool_current_seat = NULL;
-    os_lock(&pool->lock);
-    if (seat->state == SEAT_LEAVING) /* unless a successor has taken the seat */
-        seat->state = SEAT_VACANT;
-    os_unlock(&pool->lock);
-    return NULL;
+    self->timing = (struct run_timing){.most = 1};
+    do {
+        const struct task handed = self->handed;
+        self->handed.fn = NULL;
+        if (handed.fn)
+            handed.fn(handed.arg);
+        run_tasks(self);
+    } while (idle_await_work(self));
 }

@@ -1,6 +1,6 @@
 /* Checking and copying a weir_command. */
 #include "base/opts.h"
-#include "process/process.h"
+#include "process/internal.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -9,11 +9,9 @@
 #define DEFAULT_GRACE WEIR_SEC(2)
 #define DEFAULT_AGAIN WEIR_SEC(1)
 
-int command_fd(const weir_command *cmd, enum channel_id id)
+int command_fd(const weir_command *cmd, int stream)
 {
-    const int fd = id == CHANNEL_IN    ? cmd->stdin_fd
-                   : id == CHANNEL_OUT ? cmd->stdout_fd
-                                       : cmd->stderr_fd;
+    const int fds[] = {cmd->stdin_fd, cmd->stdout_fd, cmd->stderr_fd}, fd = fds[stream];
     return fd == 0 ? -1 : fd == WEIR_FD(0) ? 0 : fd;
 }
 
@@ -50,7 +48,7 @@ static void fill_defaults(weir_command *cmd)
         cmd->death_signal = SIGTERM;
 }
 
-int command_copy(struct job_body **out, const weir_command *user_cmd)
+int command_copy(struct child **out, const weir_command *user_cmd)
 {
     weir_command cmd;
     const int rc = opts_read(&cmd, user_cmd);
@@ -68,12 +66,12 @@ int command_copy(struct job_body **out, const weir_command *user_cmd)
     size_t bytes = strings_bytes(cmd.argv) + strings_bytes(cmd.env) + cmd.input_len;
     for (size_t i = 0; i < 3; i++)
         bytes += *names[i] ? strlen(*names[i]) + 1 : 0;
-    struct job_body *body = malloc(sizeof *body + pointers * sizeof(char *) + bytes);
-    if (!body)
+    struct child *child = malloc(sizeof *child + pointers * sizeof(char *) + bytes);
+    if (!child)
         return -ENOMEM;
 
-    char **argv = body->strings, **env = argv + argc + 1;
-    char *text = strings_copy(argv, (char *)&body->strings[pointers], cmd.argv);
+    char **argv = child->strings, **env = argv + argc + 1;
+    char *text = strings_copy(argv, (char *)&child->strings[pointers], cmd.argv);
     text = strings_copy(env, text, cmd.env);
     cmd.argv = argv;
     cmd.env = env;
@@ -86,8 +84,12 @@ int command_copy(struct job_body **out, const weir_command *user_cmd)
     }
     if (cmd.input)
         cmd.input = memcpy(text, cmd.input, cmd.input_len);
-    *body = (struct job_body){.cmd = cmd};
-    *out = body;
+    *child = (struct child){.cmd = cmd};
+    OS_ATOMIC(child->state);
+    for (int stream = 0; stream < 3; stream++)
+        if (command_fd(&cmd, stream) >= 0)
+            child->files[stream] = os_file_id(command_fd(&cmd, stream));
+    *out = child;
     return 0;
 }
 

@@ -1,6 +1,6 @@
 #include "process/environment.h"
 
-#include "os/sync.h"
+#include "os/atomic.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -83,17 +83,18 @@ static size_t apply(char **vars, size_t count, char *change)
     return kept;
 }
 
-char **environment_merge(const struct environment *base, char *const *changes, char *extra)
+char **environment_merge(const struct environment *base, char *const *changes, char *const *extras)
 {
-    char **vars = calloc(base->count + strings_count(changes) + 2, sizeof *vars);
+    char **vars =
+        calloc(base->count + strings_count(changes) + strings_count(extras) + 1, sizeof *vars);
     if (!vars)
         return NULL;
     size_t count = base->count;
     memcpy(vars, base->vars, count * sizeof *vars);
     for (; *changes; changes++)
         count = apply(vars, count, *changes);
-    if (extra)
-        count = apply(vars, count, extra);
+    for (; *extras; extras++)
+        count = apply(vars, count, *extras);
     vars[count] = NULL;
     return vars;
 }

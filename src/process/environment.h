@@ -15,8 +15,8 @@ struct environment {
 /* Returns a reference to the present environment, or NULL. The caller guards *latest. */
 struct environment *environment_share(struct environment **latest);
 void environment_unref(struct environment *environment);
-/* Returns an array, for free(), that borrows its strings. `extra` may be NULL, and comes last. */
-char **environment_merge(const struct environment *base, char *const *changes, char *extra);
+/* Returns an array, for free(), that borrows its strings. `extras` come last. */
+char **environment_merge(const struct environment *base, char *const *changes, char *const *extras);
 const char *environment_get(char *const *vars, const char *name);
 
 /* NULL-terminated arrays of strings. NULL counts as empty. */

@@ -2,8 +2,7 @@
  *
  * posix_spawnp would search the host's PATH, and under Valgrind a failed posix_spawn looks like a
  * child that exited 127. Checking first also tells a bad directory from a missing program. */
-#include "os/fd.h"
-#include "process/process.h"
+#include "process/internal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +19,10 @@ static int check(const char *path, mode_t type, int wrong_type)
         return -errno;
     if ((status.st_mode & S_IFMT) != type)
         return -wrong_type;
-    return faccessat(AT_FDCWD, path, X_OK, AT_EACCESS) == 0 ? 0 : -errno;
+    /* Old container runtimes refuse the system call behind AT_EACCESS. */
+    if (faccessat(AT_FDCWD, path, X_OK, AT_EACCESS) == 0 || (errno == EPERM && !access(path, X_OK)))
+        return 0;
+    return -errno;
 }
 
 int lookup_directory(const char *cwd)

@@ -1,8 +1,5 @@
-/* The process kind as the scheduler and the pool's owner see it: start, stop, signal. */
-#include "process/process.h"
-
-#include "os/cpu.h"
-#include "os/fd.h"
+/* Programs as a kind of job: what the scheduler and the pool's owner ask of this layer. */
+#include "process/internal.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -10,126 +7,102 @@
 
 /* ---- The kind ---- */
 
-static void forget_output(struct job_body *body)
+static struct child *child_of(const struct job_body *body)
 {
-    for (int i = 0; i < 2; i++) {
-        free(body->captured[i]);
-        body->captured[i] = NULL;
+    return container_of(body, struct child, body);
+}
+
+/* A reaper thread looks at the queue at the end of its turn, and needs no bell. */
+static bool start(struct job_body *body)
+{
+    struct child *child = child_of(body);
+    child->attempt = (struct attempt){.number = job_coming_attempt(body->job),
+                                      .slot = NO_SLOT,
+                                      .fds = {-1, -1, -1},
+                                      .death_pipe = OS_NO_DEATH_PIPE};
+    if (child->cmd.on_launch) {
+        child_move(child, CHILD_ANNOUNCING);
+        return true;
     }
+    if (inbox_add_pending(child) && !reaper_is_this_thread(child->owner))
+        os_poller_ring(&child->owner->poller);
+    return false;
 }
 
-static void reset_result(weir_job *job)
+static void stop(struct job_body *body)
 {
-    const char *none = job->body->cmd.capture ? "" : NULL;
-    weir_result *result = &job->result;
-    forget_output(job->body);
-    result->code = -1;
-    result->signal = result->error = 0;
-    result->cause = WEIR_CAUSE_NONE;
-    result->out = result->err = none;
-    result->out_len = result->err_len = 0;
-    result->wall_ns = result->cpu_ns = 0;
-    result->peak_bytes = 0;
+    inbox_poke(child_of(body));
 }
 
-static void announce(const struct child *child, struct seat *seat)
-{
-    const weir_launch launch = {.slot = child->cmd->slot_base + child->slot,
-                                .attempt = child->attempt};
-    struct frame frame = {.job = child->job};
-    frame_enter(seat, &frame);
-    child->cmd->on_launch(child->job, &launch, child->job->ctx);
-    frame_leave(seat);
-}
-
-/* Counted from before the spawn until the reaper has the child, so no signal can miss it.
- * -ECANCELED means that this is not the moment. */
-static int spawn_counted(struct child *child, weir_cause *cause)
+/* The worker then spawns too, which spares the reaper a wake-up. */
+static enum verdict announce(struct child *child)
 {
     struct processes *owner = child->owner;
-    os_lock(&owner->lock);
-    while (owner->signalling)
-        os_cond_wait(&owner->calm, &owner->lock, WEIR_FOREVER);
-    const bool go = !owner->frozen && !job_is_cancelled(child->job);
-    owner->spawning += go;
-    os_unlock(&owner->lock);
-    if (!go)
-        return -ECANCELED;
-
-    const int rc = spawn_child(child, cause);
-    os_lock(&owner->lock);
-    if (rc == 0)
-        reaper_adopt(child);
-    if (--owner->spawning == 0 && owner->signalling)
-        pthread_cond_broadcast(&owner->calm);
-    os_unlock(&owner->lock);
-    return rc;
+    weir_job *job = child->body.job;
+    const int rc = job_is_cancelled(job) ? -ECANCELED : inbox_take_slot(child);
+    if (rc == 0) {
+        const weir_launch launch = {.slot = child->cmd.slot_base + child->attempt.slot,
+                                    .attempt = child->attempt.number};
+        child->cmd.on_launch(job, &launch, weir_job_ctx(job));
+    } else {
+        child_move(child, CHILD_IDLE);
+        if (!job_begin(job))
+            return VERDICT_NOT_STARTED;
+        outcome_reset(child);
+        job_result(job)->error = -rc;
+        job_result(job)->cause = WEIR_CAUSE_START;
+        return VERDICT_FAILURE;
+    }
+    inbox_add_pending(child);
+    if (job_is_cancelled(job)) /* the cancel found it ANNOUNCING, and may have left it at that */
+        inbox_poke(child);
+    struct child *next = inbox_begin_spawn(owner);
+    if (next)
+        launch_child(next);
+    return VERDICT_PENDING;
 }
 
-static enum job_verdict verdict_for(int error)
+static enum verdict call_back(struct job_body *body)
 {
-    if (error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOMEM)
-        return VERDICT_SHORTAGE;
-    return error == ECANCELED ? VERDICT_NOT_NOW
-           : error == E2BIG   ? VERDICT_HOPELESS
-                              : VERDICT_FAILURE;
+    struct child *child = child_of(body);
+    return child_state(child) == CHILD_ANNOUNCING ? announce(child) : output_deliver(child);
 }
 
-static void start(weir_job *job, struct seat *seat)
+static weir_ns now(const struct job_body *body)
 {
-    weir_cause cause = WEIR_CAUSE_START;
-    seat->yields = true;
-    reset_result(job);
-    struct child *child = child_new(job);
-    int rc = child ? child_take_slot(child) : -ENOMEM;
-    if (rc == 0 && child->cmd->on_launch)
-        announce(child, seat);
-    if (rc == 0 && (rc = spawn_counted(child, &cause)) == 0)
-        return; /* the job is the reaper's now, and may be gone */
-    if (child)
-        child_free(child);
-    job->result.error = -rc;
-    job->result.cause = cause;
-    job_settle(job, seat, verdict_for(-rc), 0);
+    return inbox_now(child_of(body)->owner);
 }
 
-static void stop(weir_job *job)
+static void destroy(struct job_body *body)
 {
-    struct processes *owner = job->body->owner;
-    os_lock(&owner->lock);
-    if (job->body->child)
-        child_poke(job->body->child);
-    os_unlock(&owner->lock);
+    struct child *child = child_of(body);
+    free(child->captured[0]);
+    free(child->captured[1]);
+    environment_unref(child->environment);
+    free(child);
 }
 
-static void body_free(struct job_body *body)
-{
-    forget_output(body);
-    environment_unref(body->environment);
-    free(body);
-}
-
-static void destroy(weir_job *job)
-{
-    body_free(job->body);
-}
+static const struct job_kind kind = {start, stop, call_back, now, destroy};
 
 /* ---- For the pool's owner ---- */
 
-int processes_create(struct processes **out, struct sched *sched, size_t limit)
+int processes_create(struct processes **out, struct sched *sched)
 {
     struct processes *owner = malloc(sizeof *owner);
     if (!owner)
         return -ENOMEM;
-    *owner = (struct processes){.sched = sched, .bell = -1, .epoll = -1, .spare_fds = {-1, -1}};
-    OS_ATOMIC(owner->bell);
+    *owner = (struct processes){.sched = sched,
+                                .inbox.ceiling = SIZE_MAX,
+                                .reaper = {.wakes_at = WEIR_FOREVER,
+                                           .next_terminal_check = WEIR_FOREVER,
+                                           .spare_fds = {-1, -1}}};
+    OS_ATOMIC(owner->is_started);
     OS_ATOMIC(owner->lacks_pidfd);
-    OS_ATOMIC(owner->has_limit);
-    atomic_init(&owner->has_limit, limit > 0);
-    gate_init(&owner->gate, limit, 0);
-    sched->detached_kind = (struct job_kind){start, stop, destroy, &owner->gate};
-    pthread_mutex_init(&owner->lock, NULL);
-    clock_cond_init(&owner->calm);
+    OS_ATOMIC(owner->interrupt);
+    os_poller_init(&owner->poller);
+    os_lock_init(&owner->inbox.lock, RANK_INBOX);
+    os_lock_init(&owner->reaper.lock, RANK_REAPER);
+    clock_cond_init(&owner->inbox.signalled);
     *out = owner;
     return 0;
 }
@@ -137,82 +110,57 @@ int processes_create(struct processes **out, struct sched *sched, size_t limit)
 int processes_spawn(struct processes *owner, const weir_command *cmd, const weir_job_opts *opts,
                     weir_job **handle)
 {
-    struct job_body *body;
-    int rc = command_copy(&body, cmd);
+    struct child *child;
+    int rc = command_copy(&child, cmd);
     if (rc < 0)
         return rc;
-    body->owner = owner;
-    if (!atomic_load(&owner->has_limit)) { /* reading the quotas is half the cost of a new pool */
-        sched_set_limit(owner->sched, &owner->gate, os_cpu_count("", owner->sched->pool->affinity));
-        atomic_store(&owner->has_limit, true);
-    }
-    os_lock(&owner->lock);
-    body->environment = environment_share(&owner->environment);
-    rc = !body->environment ? -ENOMEM : owner->stopping ? -ESHUTDOWN : reaper_start(owner);
-    os_unlock(&owner->lock);
-
-    const struct job_spec spec = {.kind = &owner->sched->detached_kind,
-                                  .body = body,
-                                  .no_output = body->cmd.capture ? "" : NULL,
-                                  .needs_timer = body->cmd.again_code != 0};
+    child->owner = owner;
+    child->body = (struct job_body){.kind = &kind,
+                                    .again_ns = child->cmd.again_code ? child->cmd.again_ns : 0,
+                                    .no_output = child->cmd.capture ? "" : NULL};
+    os_lock(&owner->inbox.lock);
+    child->environment = environment_share(&owner->inbox.environment);
+    os_unlock(&owner->inbox.lock);
+    rc = child->environment ? reaper_start(owner) : -ENOMEM;
     if (rc == 0)
-        rc = job_accept(owner->sched, &spec, opts, handle);
+        rc = job_accept_detached(owner->sched, &child->body, opts, handle);
     if (rc < 0)
-        body_free(body);
+        destroy(&child->body);
     return rc;
 }
 
+/* SIGSTOP stands for every stop signal, because a child cannot catch it and run on. */
 void processes_signal(struct processes *owner, int sig)
 {
-    /* The kernel discards the terminal's stop signals for a group that leads its own session. */
     const bool stops = sig == SIGSTOP || sig == SIGTSTP || sig == SIGTTIN || sig == SIGTTOU;
-    os_lock(&owner->lock);
-    while (owner->signalling)
-        os_cond_wait(&owner->calm, &owner->lock, WEIR_FOREVER);
-    owner->signalling = true;
-    while (owner->spawning > 0)
-        os_cond_wait(&owner->calm, &owner->lock, WEIR_FOREVER);
-    const bool frozen = owner->frozen = stops || (owner->frozen && sig != SIGCONT);
-    os_unlock(&owner->lock);
+    inbox_request_signal(owner, stops ? SIGSTOP : sig);
+}
 
-    struct survey survey;
-    sched_freeze(owner->sched, &owner->gate, frozen);
-    os_lock(&owner->lock);
-    reaper_survey(owner, &survey);
-    list_each (it, &owner->children) {
-        struct child *child = container_of(it, struct child, link);
-        if (child->stop == STOP_OVER)
-            continue; /* its tree is gone, and the numbers may be a stranger's by now */
-        tend_check_leader(child);
-        tree_signal(&child->tree, &survey, stops ? SIGSTOP : sig);
-    }
-    owner->signalling = false;
-    pthread_cond_broadcast(&owner->calm);
-    os_unlock(&owner->lock);
-    survey_free(&survey);
+void processes_note_interrupt(struct processes *owner, int sig)
+{
+    atomic_compare_exchange_strong(&owner->interrupt, &(int){0}, sig);
 }
 
 void processes_wake(struct processes *owner)
 {
-    const int bell = atomic_load(&owner->bell);
-    if (bell >= 0)
-        os_event_raise(bell);
+    os_poller_ring(&owner->poller);
 }
 
 size_t processes_count(struct processes *owner)
 {
-    os_lock(&owner->lock);
-    const size_t count = owner->child_count;
-    os_unlock(&owner->lock);
+    os_lock(&owner->inbox.lock);
+    const size_t count = owner->inbox.live;
+    os_unlock(&owner->inbox.lock);
     return count;
 }
 
 void processes_destroy(struct processes *owner)
 {
     reaper_stop(owner);
-    environment_unref(owner->environment);
-    free(owner->slots);
-    pthread_cond_destroy(&owner->calm);
-    pthread_mutex_destroy(&owner->lock);
+    environment_unref(owner->inbox.environment);
+    free(owner->inbox.slots);
+    pthread_cond_destroy(&owner->inbox.signalled);
+    os_lock_free(&owner->inbox.lock);
+    os_lock_free(&owner->reaper.lock);
     free(owner);
 }

@@ -1,195 +1,234 @@
-/* The reaper: one thread that waits for every child, and never for any one of them. */
-#include "os/fd.h"
-#include "process/process.h"
+/* The reaper's threads: each waits for an event, takes its turn as the reaper, and then spawns the
+ * next child itself if there is one. So no other thread has to wake between an exit and the start
+ * that it makes room for. One thread never spawns, and keeps watch. */
+#include "os/thread.h"
+#include "process/internal.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <sys/epoll.h>
 
-enum { EVENTS = 64 };
+/* These start together, while pids are not yet short: one to keep watch, and two so that a slow
+ * exec holds up no other. More start if all are spawning and there are CPUs for them. */
+enum { FIRST_THREADS = 3 };
 
-static void enlist(struct child *child)
-{
-    struct processes *owner = child->owner;
-    list_append(&owner->children, &child->link);
-    owner->child_count++;
-    child->job->body->child = child;
-}
-
-void reaper_adopt(struct child *child)
-{
-    enlist(child);
-    if (child->channels[CHANNEL_IN].fd >= 0)
-        channel_feed(&child->channels[CHANNEL_IN]);
-    for (enum channel_id id = CHANNEL_IN; id < CHANNEL_COUNT; id++) {
-        const int rc = channel_watch(&child->channels[id]);
-        if (rc < 0)
-            channel_close(&child->channels[id]);
-        if (rc < 0 && id != CHANNEL_EXIT)
-            *(id == CHANNEL_IN ? &child->input_error : &child->output_error) = -rc;
-    }
-    /* A stop that came while we were spawning found no child to poke. */
-    if (child->channels[CHANNEL_EXIT].fd < 0 || (job_word(child->job) & JOB_STOP))
-        child_poke(child);
-}
-
-static void on_event(struct processes *owner, const struct epoll_event *event)
-{
-    struct channel *channel = event->data.ptr;
-    if (!channel) {
-        os_event_clear(load_relaxed(owner->bell));
-        return;
-    }
-    struct child *child = channel->child;
-    if (channel->id == CHANNEL_EXIT)
-        tend_note_exit(child);
-    else if (channel->id != CHANNEL_IN)
-        channel_on_output(channel, event->events & EPOLLIN);
-    else if (channel->fd >= 0)
-        channel_feed(channel);
-    if (channel->id == CHANNEL_EXIT || (child->exited_at && !channels_have_output(child)))
-        child_remind(child, 0);
-}
-
-/* Tends the children that are due, or with a survey those that asked for it. Moves those that are
- * over to `over`. Returns whether any wants a survey. */
-static bool do_chores(struct processes *owner, struct survey *survey, struct list *over)
-{
-    const weir_ns now = clock_now();
-    bool wanted = false;
-    list_each (it, &owner->chores) {
-        struct child *child = container_of(it, struct child, chore);
-        if (survey ? !child->wants_survey : child->due > now)
-            continue;
-        if (tend(child, survey)) {
-            list_remove(&owner->children, &child->link);
-            list_append(over, &child->link);
-            owner->child_count--;
-            child->job->body->child = NULL;
-        }
-        wanted |= child->wants_survey;
-    }
-    return wanted;
-}
-
-static weir_ns next_chore(const struct processes *owner)
-{
-    weir_ns next = WEIR_FOREVER;
-    list_each (it, &owner->chores) {
-        const struct child *child = container_of(it, struct child, chore);
-        if (child->due < next)
-            next = child->due;
-    }
-    return next;
-}
+/* ---- A turn as the reaper. Under reaper.lock. ---- */
 
 static void hold_spare_fds(struct processes *owner)
 {
     for (int i = 0; i < 2; i++)
-        if (owner->epoll >= 0 && owner->spare_fds[i] < 0)
-            owner->spare_fds[i] = fcntl(load_relaxed(owner->bell), F_DUPFD_CLOEXEC, 3);
+        if (owner->reaper.spare_fds[i] < 0)
+            owner->reaper.spare_fds[i] = fcntl(owner->poller.timer, F_DUPFD_CLOEXEC, 3);
 }
 
-static void drop_spare_fds(struct processes *owner)
+static void drop_spare_fds(struct reaper *reaper)
 {
     for (int i = 0; i < 2; i++)
-        os_close(&owner->spare_fds[i]);
+        os_close(&reaper->spare_fds[i]);
 }
 
 /* A signal must find the whole tree even when the children have used up every descriptor. */
-void reaper_survey(struct processes *owner, struct survey *survey)
+static void open_snapshot(struct processes *owner, struct snapshot *snapshot)
 {
-    drop_spare_fds(owner);
-    os_unlock(&owner->lock);
-    survey_take(survey);
-    os_lock(&owner->lock);
+    drop_spare_fds(&owner->reaper);
+    snapshot_take(snapshot);
+}
+
+static void close_snapshot(struct processes *owner, struct snapshot *snapshot)
+{
+    snapshot_free(snapshot);
     hold_spare_fds(owner);
 }
 
-static void do_survey_chores(struct processes *owner, struct list *over)
+static void on_event(struct processes *owner, const struct os_event *event)
 {
-    struct survey survey;
-    reaper_survey(owner, &survey);
-    do_chores(owner, &survey, over);
-    survey_free(&survey);
+    struct child *child = inbox_find(owner, event->key);
+    const enum watch watch = (uint32_t)event->key % WATCH_COUNT;
+    if (!child || child->attempt.fds[watch] < 0)
+        return;
+    if (watch == WATCH_EXIT)
+        child_note_exit(child);
+    else
+        output_on_event(child, watch, event);
+    if (child->attempt.exited_at && (watch == WATCH_EXIT || !output_is_open(child)))
+        child_remind(child, 0);
 }
 
-/* A tracer such as strace sees the exit first, and the pidfd does not wait for it. So poll. */
-static void await_status(struct child *child)
+static void read_pokes(struct processes *owner)
 {
-    os_lock(&child->owner->lock);
-    enlist(child);
-    child->exited_at = 0;
-    child->stop = STOP_OVER;
-    child_poke(child);
-    os_unlock(&child->owner->lock);
+    for (struct child *child; (child = inbox_take_poked(owner));) {
+        weir_job *job = child->body.job;
+        if (is_watched(child_state(child))) {
+            child_remind(child, 0);
+        } else if (job_is_cancelled(job) && inbox_take_pending(child)) {
+            inbox_free_slot(child);
+            job_finish(job, VERDICT_NOT_STARTED);
+        }
+        weir_job_release(job);
+    }
+}
+
+static void send_signals(struct processes *owner)
+{
+    for (struct signal_request *request; (request = inbox_next_signal(owner));) {
+        struct snapshot snapshot;
+        open_snapshot(owner, &snapshot);
+        list_each (it, &owner->reaper.children) {
+            struct child *child = child_at(it);
+            if (child_state(child) == CHILD_REAPING)
+                continue;
+            child_check_leader(child);
+            tree_signal(&child->attempt.tree, &snapshot, request->sig);
+        }
+        close_snapshot(owner, &snapshot);
+        inbox_signal_done(owner, request);
+    }
+}
+
+static void check_terminal(struct processes *owner, weir_ns now)
+{
+    struct reaper *reaper = &owner->reaper;
+    if (now < reaper->next_terminal_check)
+        return;
+    reaper->next_terminal_check = terminal_check(owner, NULL);
+    if (reaper->next_terminal_check != WEIR_FOREVER && now >= reaper->next_terminal_snapshot) {
+        struct snapshot snapshot;
+        open_snapshot(owner, &snapshot);
+        terminal_check(owner, &snapshot);
+        close_snapshot(owner, &snapshot);
+        reaper->next_terminal_snapshot = terminal_rest(now);
+    }
+}
+
+/* Those that need a snapshot share one. */
+static void step_due_children(struct processes *owner, weir_ns now)
+{
+    struct list wanting = {0};
+    for (struct heap_node *node; (node = heap_pop_due(&owner->reaper.timers, now));) {
+        struct child *child = container_of(node, struct child, attempt.timer);
+        if (child_step(child, NULL))
+            list_append(&wanting, &child->snapshot_link);
+    }
+    if (!wanting.first)
+        return;
+    struct snapshot snapshot;
+    open_snapshot(owner, &snapshot);
+    list_each (it, &wanting)
+        child_step(container_of(it, struct child, snapshot_link), &snapshot);
+    close_snapshot(owner, &snapshot);
+}
+
+static void take_turn(struct processes *owner, const struct os_event *events, size_t count)
+{
+    const weir_ns now = clock_now();
+    if (now >= owner->reaper.wakes_at)
+        owner->reaper.wakes_at = WEIR_FOREVER;
+    for (size_t i = 0; i < count; i++)
+        on_event(owner, &events[i]);
+    read_pokes(owner);
+    send_signals(owner);
+    check_terminal(owner, now);
+    step_due_children(owner, now);
+    timers_arm(owner);
+}
+
+/* ---- The threads ---- */
+
+static void *reaper_main(void *arg);
+
+static int add_thread(struct processes *owner)
+{
+    struct reaper *reaper = &owner->reaper;
+    const int rc = os_thread_start(&reaper->threads[reaper->thread_count], OS_SERVICE_STACK,
+                                   reaper_main, owner);
+    reaper->thread_count += rc == 0;
+    return rc;
+}
+
+/* Under reaper.lock. A thread that is alone, because no other could be started, does both jobs. */
+static struct child *next_to_spawn(struct processes *owner)
+{
+    struct reaper *reaper = &owner->reaper;
+    if (reaper->spawning_threads + 1 == reaper->thread_count && reaper->spawning_threads > 0 &&
+        (reaper->thread_count == MOST_REAPER_THREADS || !inbox_can_spawn(owner) ||
+         add_thread(owner) < 0))
+        return NULL;
+    struct child *child = inbox_begin_spawn(owner);
+    reaper->spawning_threads += child != NULL;
+    if (child && inbox_can_spawn(owner))
+        os_poller_ring(&owner->poller);
+    return child;
 }
 
 static void *reaper_main(void *arg)
 {
     struct processes *owner = arg;
-    os_thread_name(owner->sched->pool->name, "reaper");
-    weir_ns next = WEIR_FOREVER;
-    for (bool stopping = false; !stopping;) {
+    struct reaper *reaper = &owner->reaper;
+    const struct pool_setup *setup = pool_setup(sched_pool(owner->sched));
+    os_thread_name(setup->opts.name, "reaper");
+    os_affinity_set(&setup->affinity); /* children inherit it, and our creator may be pinned */
+    reaper_of_this_thread = owner;
+
+    bool has_spawned = false;
+    for (bool is_stopping = false; !is_stopping;) {
+        struct os_event events[OS_MOST_EVENTS];
+        /* Before the wait too, for an interrupt that came before there was a bell to ring. */
         sched_heed_interrupt(owner->sched);
-        struct epoll_event events[EVENTS];
-        const int count = epoll_wait(owner->epoll, events, EVENTS, clock_poll_ms(next));
+        const size_t count = has_spawned ? 0 : os_poller_wait(&owner->poller, events);
+        sched_heed_interrupt(owner->sched);
 
-        struct list over = {0};
-        os_lock(&owner->lock);
-        for (int i = 0; i < count; i++)
-            on_event(owner, &events[i]);
-        if (do_chores(owner, NULL, &over))
-            do_survey_chores(owner, &over);
-        next = next_chore(owner);
-        stopping = owner->stopping;
-        os_unlock(&owner->lock);
-
-        list_each (it, &over) {
-            struct child *child = container_of(it, struct child, link);
-            if (!outcome_settle(child))
-                await_status(child);
-        }
+        os_lock(&reaper->lock);
+        reaper->spawning_threads -= has_spawned;
+        take_turn(owner, events, count);
+        struct child *child = next_to_spawn(owner);
+        is_stopping = reaper->is_stopping;
+        os_unlock(&reaper->lock);
+        if ((has_spawned = child != NULL))
+            launch_child(child);
     }
+    os_poller_ring(&owner->poller); /* for the next thread */
     return NULL;
+}
+
+static int start_locked(struct processes *owner)
+{
+    const struct pool_setup *setup = pool_setup(sched_pool(owner->sched));
+    const size_t cpus = os_cpu_count("", setup->affinity.count);
+    int rc = owner->poller.epoll >= 0 ? 0 : os_poller_open(&owner->poller);
+    if (rc < 0)
+        return rc;
+    sched_set_slots(owner->sched, setup->opts.processes ? setup->opts.processes : cpus);
+    os_lock(&owner->inbox.lock);
+    owner->inbox.most_spawning = cpus > FIRST_THREADS - 1 ? cpus : FIRST_THREADS - 1;
+    os_unlock(&owner->inbox.lock);
+    hold_spare_fds(owner);
+    while (rc == 0 && owner->reaper.thread_count < FIRST_THREADS)
+        rc = add_thread(owner);
+    return owner->reaper.thread_count > 0 ? 0 : rc;
 }
 
 int reaper_start(struct processes *owner)
 {
-    if (owner->epoll >= 0)
+    if (load_acquire(owner->is_started)) {
+        OS_OBSERVE(&owner->is_started);
         return 0;
-    /* The bell stays open after a failure, because a signal handler may be about to ring it. */
-    int rc = load_relaxed(owner->bell) >= 0 ? load_relaxed(owner->bell) : os_event_open();
-    if (rc < 0)
-        return rc;
-    const int bell = rc;
-    atomic_store(&owner->bell, bell);
-    rc = owner->epoll = os_fd_keep(epoll_create1(EPOLL_CLOEXEC));
-    if (rc >= 0 &&
-        epoll_ctl(owner->epoll, EPOLL_CTL_ADD, bell, &(struct epoll_event){EPOLLIN, {0}}))
-        rc = -errno;
-    if (rc >= 0) {
-        hold_spare_fds(owner);
-        rc = os_thread_start(&owner->reaper, OS_SERVICE_STACK, reaper_main, owner);
     }
-    if (rc < 0) {
-        drop_spare_fds(owner);
-        os_close(&owner->epoll);
-    }
+    os_lock(&owner->reaper.lock);
+    const int rc = load_relaxed(owner->is_started) ? 0 : start_locked(owner);
+    OS_PUBLISH(&owner->is_started);
+    store_release(owner->is_started, rc == 0);
+    os_unlock(&owner->reaper.lock);
     return rc;
 }
 
 void reaper_stop(struct processes *owner)
 {
-    int bell = load_relaxed(owner->bell);
-    if (owner->epoll >= 0) {
-        os_lock(&owner->lock);
-        owner->stopping = true;
-        os_unlock(&owner->lock);
-        os_event_raise(bell);
-        pthread_join(owner->reaper, NULL);
-    }
-    drop_spare_fds(owner);
-    os_close(&owner->epoll);
-    os_close(&bell);
+    struct reaper *reaper = &owner->reaper;
+    os_lock(&reaper->lock);
+    reaper->is_stopping = true;
+    os_unlock(&reaper->lock);
+    os_poller_ring(&owner->poller);
+    for (size_t i = 0; i < reaper->thread_count; i++)
+        pthread_join(reaper->threads[i], NULL);
+    read_pokes(owner); /* for their references */
+    drop_spare_fds(reaper);
+    os_poller_close(&owner->poller);
 }

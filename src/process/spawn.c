@@ -1,7 +1,5 @@
-/* Starting a child: on a worker, with no lock held. */
-#include "os/child.h"
-#include "os/fd.h"
-#include "process/process.h"
+/* Starting a child, with no lock held. */
+#include "process/internal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <termios.h>
 #include <unistd.h>
 
 enum { STANDARD_FDS = 3, BUSY_RETRIES = 8 };
@@ -19,72 +18,71 @@ enum { STANDARD_FDS = 3, BUSY_RETRIES = 8 };
 /* What one spawn needs, and frees afterwards. */
 struct plan {
     char **argv, **env;
-    char *slot_var;
+    char *extras[3]; /* variables that we add */
     char path[PATH_MAX];
-    int sources[STANDARD_FDS]; /* what becomes the child's 0, 1 and 2; -1: the default */
-    int owned[STANDARD_FDS];   /* those of them that we close */
+    int sources[STANDARD_FDS]; /* our copies of what becomes its 0, 1 and 2; -1: the default */
 };
+
+static char *variable(const char *name, const char *before, const char *value)
+{
+    char *text;
+    return asprintf(&text, "%s=%s%s%s", name, before, *before ? " " : "", value) < 0 ? NULL : text;
+}
 
 static int plan_strings(struct plan *plan, const struct child *child)
 {
-    const weir_command *cmd = child->cmd;
-    char slot[24];
-    snprintf(slot, sizeof slot, "%zu", cmd->slot_base + child->slot);
-    if (cmd->slot_env && asprintf(&plan->slot_var, "%s=%s", cmd->slot_env, slot) < 0) {
-        plan->slot_var = NULL;
+    const weir_command *cmd = &child->cmd;
+    const char *outer_marks = environment_get(child->environment->vars, OS_MARK_VARIABLE);
+    char slot[24], mark[24];
+    snprintf(slot, sizeof slot, "%zu", cmd->slot_base + child->attempt.slot);
+    snprintf(mark, sizeof mark, OS_MARK_FORMAT, (unsigned long long)child->attempt.tree.mark);
+    if (!(plan->extras[0] = variable(OS_MARK_VARIABLE, outer_marks ? outer_marks : "", mark)) ||
+        (cmd->slot_env && !(plan->extras[1] = variable(cmd->slot_env, "", slot))))
         return -ENOMEM;
-    }
     plan->argv = command_argv(cmd, slot);
-    plan->env = environment_merge(child->job->body->environment, cmd->env, plan->slot_var);
+    plan->env = environment_merge(child->environment, cmd->env, plan->extras);
     return plan->argv && plan->env ? 0 : -ENOMEM;
 }
 
-static int plan_stream(struct plan *plan, struct child *child, enum channel_id id)
+/* The host may have closed its descriptor, and opened another file under the same number. We check
+ * our own copy, so that it cannot do so between the check and the spawn. */
+static int plan_given(struct plan *plan, const struct child *child, int stream)
 {
-    const weir_command *cmd = child->cmd;
-    const int given = command_fd(cmd, id);
-    if (given > STDERR_FILENO || given == (int)id) {
-        plan->sources[id] = given;
-        return fcntl(given, F_GETFD) < 0 ? -errno : 0;
-    }
-    if (given >= 0) { /* in the child, an earlier dup2 may already have replaced it */
-        plan->sources[id] = plan->owned[id] = fcntl(given, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-        return plan->owned[id] < 0 ? -errno : 0;
-    }
-    if (id == CHANNEL_IN ? cmd->input_len == 0 : !cmd->capture && !cmd->on_output)
+    plan->sources[stream] = fcntl(command_fd(&child->cmd, stream), F_DUPFD_CLOEXEC, STANDARD_FDS);
+    if (plan->sources[stream] < 0)
+        return errno == EINVAL ? -EMFILE : -errno;
+    return os_is_same_file(plan->sources[stream], &child->files[stream]) ? 0 : -EBADF;
+}
+
+static int plan_stream(struct plan *plan, struct child *child, int stream)
+{
+    const weir_command *cmd = &child->cmd;
+    if (command_fd(cmd, stream) >= 0)
+        return plan_given(plan, child, stream);
+    /* A file and not a pipe, whose end would not come while a fork of the host held it open. */
+    if (stream == STDIN_FILENO && cmd->input_len > 0)
+        return (plan->sources[stream] = os_memory_file(cmd->input, cmd->input_len)) < 0
+                   ? plan->sources[stream]
+                   : 0;
+    if (stream == STDIN_FILENO || (!cmd->capture && !cmd->on_output))
         return 0;
 
     int ends[2];
     const int rc = os_pipe(ends);
     if (rc < 0)
         return rc;
-    const bool we_write = id == CHANNEL_IN;
-    child->channels[id].fd = ends[we_write];
-    plan->sources[id] = plan->owned[id] = ends[!we_write];
-    fcntl(ends[we_write], F_SETFL, O_NONBLOCK); /* our end only: the child expects to block */
+    child->attempt.fds[stream] = ends[0];
+    plan->sources[stream] = ends[1];
+    fcntl(ends[0], F_SETFL, O_NONBLOCK); /* our end only: the child expects to block */
     return 0;
 }
 
-/* Only the host holds this pipe. When the host dies, however it dies, the kernel closes one end
- * and signals the owner of the other. Either may go first, so both are set up. */
-static int open_death_pipe(struct child *child)
+/* A child that is given the host's terminal as its input is meant to read it. */
+static bool shares_terminal(const struct child *child, const struct plan *plan)
 {
-    const int rc = os_pipe(child->death_pipe);
-    for (int i = 0; rc == 0 && i < 2; i++)
-        if (fcntl(child->death_pipe[i], F_SETSIG, child->cmd->death_signal) != 0 ||
-            fcntl(child->death_pipe[i], F_SETFL, O_ASYNC) != 0)
-            return -errno;
-    if (rc == 0) /* it carries no data, and a user's pipes share a budget */
-        fcntl(child->death_pipe[0], F_SETPIPE_SZ, 1);
-    return rc;
-}
-
-static void arm_death_pipe(const struct child *child)
-{
-    const struct f_owner_ex owner = {child->tree.own_session ? F_OWNER_PGRP : F_OWNER_PID,
-                                     child->tree.leader};
-    for (int i = 0; i < 2; i++)
-        fcntl(child->death_pipe[i], F_SETOWN_EX, &owner);
+    return child->cmd.share_terminal ||
+           (child->cmd.stdin_fd && tcgetsid(plan->sources[STDIN_FILENO]) == getsid(0) &&
+            tcgetpgrp(plan->sources[STDIN_FILENO]) == getpgrp());
 }
 
 static int add_actions(posix_spawn_file_actions_t *actions, const struct plan *plan,
@@ -105,6 +103,7 @@ static int add_actions(posix_spawn_file_actions_t *actions, const struct plan *p
 
 static int launch(struct child *child, const struct plan *plan, const char *path, char *const *argv)
 {
+    struct tree *tree = &child->attempt.tree;
     sigset_t none, all;
     sigemptyset(&none);
     sigfillset(&all);
@@ -113,14 +112,14 @@ static int launch(struct child *child, const struct plan *plan, const char *path
     posix_spawnattr_setsigmask(&attr, &none);
     posix_spawnattr_setsigdefault(&attr, &all);
     posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                        (child->tree.own_session ? POSIX_SPAWN_SETSID : 0));
+                                        (tree->has_own_group ? POSIX_SPAWN_SETPGROUP : 0));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
 
-    int rc = add_actions(&actions, plan, child->cmd);
+    int rc = add_actions(&actions, plan, &child->cmd);
     for (int retry = 0; rc == 0; retry++) {
-        child->started_at = clock_now();
-        rc = posix_spawn(&child->tree.leader, path, &actions, &attr, argv, plan->env);
+        child->attempt.started_at = clock_now();
+        rc = posix_spawn(&tree->leader, path, &actions, &attr, argv, plan->env);
         if (rc != ETXTBSY || retry == BUSY_RETRIES)
             break;
         /* A script that was just written is still open in another spawn that is in flight. */
@@ -128,8 +127,10 @@ static int launch(struct child *child, const struct plan *plan, const char *path
         nanosleep(&pause, NULL);
         rc = 0;
     }
-    if (rc == 0)
-        arm_death_pipe(child);
+    if (rc == 0) {
+        os_death_pipe_aim(&child->attempt.death_pipe, tree->leader, tree->has_own_group);
+        os_mark_child(tree->leader, tree->mark);
+    }
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attr);
     return -rc;
@@ -154,43 +155,46 @@ static int launch_script(struct child *child, const struct plan *plan)
 static void open_pidfd(struct child *child)
 {
     atomic_bool *lacks_pidfd = &child->owner->lacks_pidfd;
-    const int fd = load_relaxed(*lacks_pidfd) ? -ENOSYS : os_pidfd_open(child->tree.leader);
+    const int fd = load_relaxed(*lacks_pidfd) ? -ENOSYS : os_pidfd_open(child->attempt.tree.leader);
     if (fd == -ENOSYS || fd == -EPERM)
         store_relaxed(*lacks_pidfd, true);
-    child->channels[CHANNEL_EXIT].fd = fd < 0 ? -1 : fd; /* without one, the reaper polls */
+    child->attempt.fds[WATCH_EXIT] = fd < 0 ? -1 : fd; /* without one, the reaper polls */
 }
 
 int spawn_child(struct child *child, weir_cause *cause)
 {
-    const weir_command *cmd = child->cmd;
+    const weir_command *cmd = &child->cmd;
     *cause = WEIR_CAUSE_DIRECTORY;
     int rc = lookup_directory(cmd->cwd);
     if (rc < 0)
         return rc;
 
     *cause = WEIR_CAUSE_START;
-    struct plan plan = {.sources = {-1, -1, -1}, .owned = {-1, -1, -1}};
+    struct plan plan = {.sources = {-1, -1, -1}};
+    child->attempt.tree.mark = os_mark_new();
     rc = plan_strings(&plan, child);
     if (rc == 0)
         rc = lookup_program(plan.argv[0], environment_get(plan.env, "PATH"), cmd->cwd, plan.path);
-    for (enum channel_id id = CHANNEL_IN; rc == 0 && id <= CHANNEL_ERR; id++)
-        rc = plan_stream(&plan, child, id);
+    for (int stream = 0; rc == 0 && stream < STANDARD_FDS; stream++)
+        rc = plan_stream(&plan, child, stream);
+    child->attempt.tree.has_own_group = rc == 0 && !shares_terminal(child, &plan);
     if (rc == 0)
-        rc = open_death_pipe(child);
+        rc = os_death_pipe_open(&child->attempt.death_pipe, cmd->death_signal);
     if (rc == 0)
         rc = launch(child, &plan, plan.path, plan.argv);
     if (rc == -ENOEXEC && lookup_is_text(plan.path, cmd->cwd))
         rc = launch_script(child, &plan);
 
     for (int fd = 0; fd < STANDARD_FDS; fd++)
-        os_close(&plan.owned[fd]);
+        os_close(&plan.sources[fd]);
     free(plan.argv);
     free(plan.env);
-    free(plan.slot_var);
+    free(plan.extras[0]);
+    free(plan.extras[1]);
     if (rc == 0) {
         struct rusage host;
         getrusage(RUSAGE_THREAD, &host);
-        child->host_peak_kib = host.ru_maxrss;
+        child->attempt.host_peak_kib = host.ru_maxrss;
         open_pidfd(child);
     }
     return rc;

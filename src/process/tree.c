@@ -1,121 +1,130 @@
-/* Signalling a tree. Every signal that the library sends goes through send_signal below.
- *
- * The leader stays an unreaped zombie until its job is over, which keeps its number, and so that
- * of its group and session, from being given to anyone else. */
+/* The leader stays an unreaped zombie until its job is over, which keeps its number, and so that of
+ * its group, from being given to anyone else. */
 #include "process/tree.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static int send_signal(pid_t pid, bool whole_group, int sig)
-{
-    if (pid <= 1 || pid == getpid() || (whole_group && pid == getpgrp()))
-        return -EPERM;
-    return kill(whole_group ? -pid : pid, sig) == 0 ? 0 : -errno;
-}
+#define each_member(member, members)                                                               \
+    for (struct process * (member) = (members).first; (member); (member) = (member)->next_listed)
 
-/* A session keeps its number while it has members. So if the leader was reaped and a process has
- * that pid again, the session had emptied, and any that we see now is a stranger's. */
-static bool owns_session(const struct tree *tree, const struct survey *survey)
-{
-    return tree->own_session && tree->leader > 1 &&
-           (!tree->reaped || (survey->complete && !survey_find(survey, tree->leader)));
-}
-
-/* With no session to hold it, a dead leader's pid can be reaped and reused between two looks. */
-static bool owns_leader(const struct tree *tree)
-{
-    return !tree->reaped && (tree->own_session || !tree->exited);
-}
-
-struct marks {
-    struct survey_entry *first, **end;
+struct members {
+    struct process *first, *last;
     size_t count;
 };
 
-static void mark(struct marks *marks, struct survey_entry *entry)
+static void add(struct members *members, struct process *process)
 {
-    if (!entry || entry->marked)
+    if (!process || process->is_listed)
         return;
-    entry->marked = true;
-    entry->next_marked = NULL;
-    *marks->end = entry;
-    marks->end = &entry->next_marked;
-    marks->count++;
+    process->is_listed = true;
+    process->next_listed = NULL;
+    *(members->last ? &members->last->next_listed : &members->first) = process;
+    members->last = process;
+    members->count++;
 }
 
-static void mark_members(const struct tree *tree, struct survey *survey, struct marks *marks)
+/* A group keeps its number while it has members. So if the leader was reaped and a process has that
+ * pid again, the group had emptied, and any that we see now is a stranger's. */
+static bool owns_group(const struct tree *tree, const struct snapshot *snapshot)
 {
-    if (owns_leader(tree))
-        mark(marks, survey_find(survey, tree->leader));
-    if (owns_session(tree, survey))
-        for (size_t i = 0; i < survey->count; i++)
-            if (survey->entries[i].session == tree->leader)
-                mark(marks, &survey->entries[i]);
-    for (size_t i = 0; i < tree->known_count; i++) {
-        struct survey_entry *entry = survey_find(survey, tree->known[i].pid);
-        if (entry && entry->born == tree->known[i].born)
-            mark(marks, entry);
+    return tree->has_own_group && tree->leader > 1 &&
+           (!tree->is_reaped || (snapshot->is_complete && !snapshot_find(snapshot, tree->leader)));
+}
+
+/* Reading a mark costs system calls. Only an orphan needs it: a process that is younger than the
+ * leader, and whose parent is not. */
+static bool is_marked_orphan(const struct tree *tree, const struct snapshot *snapshot,
+                             struct process *process, uint64_t since)
+{
+    if (process->born < since || !process->is_alive)
+        return false;
+    const struct process *parent = snapshot_find(snapshot, process->parent);
+    return (!parent || parent->born <= since) && process_has_mark(process, tree->mark);
+}
+
+static struct members find_members(const struct tree *tree, struct snapshot *snapshot)
+{
+    struct members members = {0};
+    struct process *leader = tree->is_reaped ? NULL : snapshot_find(snapshot, tree->leader);
+    const bool has_group = owns_group(tree, snapshot);
+    add(&members, leader);
+    for (size_t i = 0; i < snapshot->count; i++) {
+        struct process *process = &snapshot->processes[i];
+        if ((has_group && process->group == tree->leader) ||
+            (process != leader &&
+             is_marked_orphan(tree, snapshot, process, leader ? leader->born : 0)))
+            add(&members, process);
     }
-    for (const struct survey_entry *entry = marks->first; entry; entry = entry->next_marked)
-        for (struct survey_entry *child = entry->first_child; child; child = child->next_sibling)
-            mark(marks, child);
+    for (size_t i = 0; i < tree->known_count; i++) {
+        struct process *process = snapshot_find(snapshot, tree->known[i].pid);
+        if (process && process->born == tree->known[i].born)
+            add(&members, process);
+    }
+    each_member (member, members)
+        for (struct process *child = member->first_child; child; child = child->next_sibling)
+            add(&members, child);
+    each_member (member, members)
+        member->is_listed = false;
+    return members;
 }
 
-static void remember(struct tree *tree, const struct marks *marks)
+static void remember(struct tree *tree, struct members members)
 {
-    struct tree_member *known = reallocarray(tree->known, marks->count + 1, sizeof *known);
+    struct tree_member *known = reallocarray(tree->known, members.count + 1, sizeof *known);
     if (!known)
         return; /* the old list is still true */
     tree->known = known;
     tree->known_count = 0;
-    for (const struct survey_entry *entry = marks->first; entry; entry = entry->next_marked)
-        known[tree->known_count++] = (struct tree_member){entry->pid, entry->born};
+    each_member (member, members)
+        known[tree->known_count++] = (struct tree_member){member->pid, member->born};
 }
 
-size_t tree_signal(struct tree *tree, struct survey *survey, int sig)
+size_t tree_signal(struct tree *tree, struct snapshot *snapshot, int sig)
 {
-    struct marks marks = {.end = &marks.first};
-    mark_members(tree, survey, &marks);
-    if (survey->complete)
-        remember(tree, &marks);
+    const struct members members = find_members(tree, snapshot);
+    if (snapshot->is_complete)
+        remember(tree, members);
 
-    /* Signalling the group also reaches processes born since the survey. */
-    const bool sent = owns_leader(tree) && send_signal(tree->leader, tree->own_session, sig) == 0;
+    /* Signalling the group also reaches processes born since the snapshot. */
+    const bool is_sent =
+        !tree->is_reaped &&
+        (tree->has_own_group ? os_signal_group : os_signal_child)(tree->leader, sig) == 0;
     size_t alive = 0;
-    for (struct survey_entry *entry = marks.first; entry; entry = entry->next_marked) {
-        const bool reached =
-            sent && (tree->own_session ? entry->group : entry->pid) == tree->leader;
-        if (entry->alive) {
-            const int rc = send_signal(entry->pid, false, reached ? 0 : sig);
-            alive += rc == 0 || rc == -ESRCH; /* gone since the survey, it may have left a child */
-        }
-        entry->marked = false;
+    each_member (member, members) {
+        const bool is_reached =
+            is_sent && (tree->has_own_group ? member->group : member->pid) == tree->leader;
+        const int rc = member->is_alive ? process_signal(member, is_reached ? 0 : sig) : -EPERM;
+        alive += rc == 0 || rc == -ESRCH; /* gone since the snapshot, it may have left a child */
     }
     return alive;
 }
 
-bool tree_ignores(const struct tree *tree, struct survey *survey, int sig)
+bool tree_ignores(const struct tree *tree, struct snapshot *snapshot, int sig)
 {
-    struct marks marks = {.end = &marks.first};
-    mark_members(tree, survey, &marks);
-    bool all_ignore = true;
-    for (struct survey_entry *entry = marks.first; entry; entry = entry->next_marked) {
-        all_ignore &= !entry->alive || (entry->ignored >> (sig - 1) & 1);
-        entry->marked = false;
-    }
-    return all_ignore;
+    each_member (member, find_members(tree, snapshot))
+        if (member->is_alive && !(member->ignored >> (sig - 1) & 1))
+            return false;
+    return true;
 }
 
-bool tree_session_lives(const struct tree *tree, const struct survey *survey)
+bool tree_may_write(const struct tree *tree, struct snapshot *snapshot)
 {
-    if (owns_session(tree, survey))
-        for (size_t i = 0; i < survey->count; i++)
-            if (survey->entries[i].session == tree->leader && survey->entries[i].alive)
-                return true;
-    return !survey->settled;
+    const pid_t session = getsid(0);
+    each_member (member, find_members(tree, snapshot))
+        if (member->is_alive && member->session == session)
+            return true;
+    return !snapshot->is_settled;
+}
+
+bool tree_wants_terminal(const struct tree *tree, struct snapshot *snapshot)
+{
+    const pid_t session = getsid(0); /* a job may have a terminal of its own, as under script(1) */
+    each_member (member, find_members(tree, snapshot))
+        if (is_stopped_for_terminal(member) && member->session == session)
+            return true;
+    return false;
 }
 
 void tree_forget(struct tree *tree)

@@ -15,7 +15,7 @@ enum { MOST_PASSES = 1000, QUIET_PASSES = 3 };
 
 /* A live process that has one of our marks. */
 struct process {
-    pid_t pid, parent, session;
+    pid_t pid, parent, group;
     weir_ns born;   /* since boot */
     uint64_t job;   /* 0 if its environment does not say */
     ino_t pipes[2]; /* its stdout and stderr; 0 if that is no pipe, or is our own */
@@ -63,7 +63,7 @@ static bool read_process(const struct roll *roll, int directory, struct process 
         (prlimit(process->pid, RLIMIT_LOCKS, NULL, &locks) == 0 && locks.rlim_cur == roll->run)) {
         enum {
             PARENT = 4,
-            SESSION = 6,
+            GROUP = 5,
             THREADS = 20,
             START_TIME = 22
         }; /* fields of proc_pid_stat(5) */
@@ -80,7 +80,7 @@ static bool read_process(const struct roll *roll, int directory, struct process 
         state = (char)(fields[THREADS] > 1 ? 'R' : state);
         process->parent = (pid_t)fields[PARENT];
         process->born = fields[START_TIME] * (WEIR_SEC(1) / sysconf(_SC_CLK_TCK));
-        process->session = (pid_t)fields[SESSION];
+        process->group = (pid_t)fields[GROUP];
         process->pipes[0] = pipe_at(directory, "fd/1", STDOUT_FILENO);
         process->pipes[1] = pipe_at(directory, "fd/2", STDERR_FILENO);
     }
@@ -138,7 +138,7 @@ static bool shares_output(const struct process *a, const struct process *b)
 }
 
 /* After `env -i`, or when a server has written its title there, the environment names no job. Such
- * a process goes with its parent or the leader of its session. Failing those, it is a daemon only
+ * a process goes with its parent or the leader of its group. Failing those, it is a daemon only
  * if nothing ties it to a running job: the run's death stopped each of those, and one that it was
  * still spawning is younger than `recently`. */
 static bool is_of_running_job(const struct roll *roll, const struct buffer *ours,
@@ -146,7 +146,7 @@ static bool is_of_running_job(const struct roll *roll, const struct buffer *ours
 {
     for (size_t steps = buffer_count(ours, struct process); !process->job && steps > 0; steps--) {
         const struct process *elder = find(ours, process->parent);
-        if (!elder && (process->session == process->pid || !(elder = find(ours, process->session))))
+        if (!elder && (process->group == process->pid || !(elder = find(ours, process->group))))
             break;
         process = elder;
     }

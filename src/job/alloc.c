@@ -1,14 +1,14 @@
-/* Job records, and the caches that spare the allocator.
+/* Memory for jobs, and the caches that spare the allocator.
  *
- * Freed records go onto one shared stack, a chain at a time, without a lock. A thread that needs
+ * Freed jobs go onto one shared stack, a chain at a time, without a lock. A thread that needs
  * one takes the whole stack, so there is no pop that could race. */
-#include "job/parts.h"
+#include "job/internal.h"
 
 #include <stdlib.h>
 
-enum { SEAT_CHAIN = 128, SHARED_LIMIT = 4096, LOOKAHEAD = 6 };
+enum { CHAIN = 128, SHARED_LIMIT = 4096, LOOKAHEAD = 6 };
 
-_Static_assert(sizeof(weir_job) <= 232, "a parked job is promised to cost at most 256 bytes");
+_Static_assert(sizeof(weir_job) <= 312, "a parked job is promised to cost at most 320 bytes");
 
 /* In place of the shared stack once the pool is destroyed. */
 static weir_job retired;
@@ -25,8 +25,15 @@ void sched_unref(struct sched *sched, size_t count)
         return;
     OS_OBSERVE(&sched->refs);
     pool_free(sched->pool);
-    pthread_mutex_destroy(&sched->lock);
+    pthread_cond_destroy(&sched->counts.room);
+    os_lock_free(&sched->counts.lock);
+    os_lock_free(&sched->lock);
     free(sched);
+}
+
+void job_retain(weir_job *job)
+{
+    atomic_fetch_add(&job->word, JOB_REF);
 }
 
 static size_t free_chain(weir_job *job)
@@ -41,54 +48,51 @@ static size_t free_chain(weir_job *job)
 
 static weir_job *take_shared(struct sched *sched, weir_job *replacement)
 {
-    weir_job *chain = atomic_exchange(&sched->shared_records, replacement);
-    OS_OBSERVE(&sched->shared_records);
+    weir_job *chain = atomic_exchange(&sched->shared_jobs, replacement);
+    OS_OBSERVE(&sched->shared_jobs);
     store_relaxed(sched->shared_count, 0);
     return chain;
 }
 
 /* The count only has to be about right. It is written first, because `sched` may be freed as soon
- * as the records are no longer ours. */
+ * as the jobs are no longer ours. */
 static void share(struct sched *sched, weir_job *first, weir_job *last, size_t count)
 {
-    weir_job *top = load_relaxed(sched->shared_records);
+    weir_job *top = load_relaxed(sched->shared_jobs);
     count += top ? load_relaxed(sched->shared_count) : 0;
     if (count <= SHARED_LIMIT)
         store_relaxed(sched->shared_count, count);
     while (count <= SHARED_LIMIT && top != &retired) {
         last->next_free = top;
-        OS_PUBLISH(&sched->shared_records);
-        if (atomic_compare_exchange_weak(&sched->shared_records, &top, first))
+        OS_PUBLISH(&sched->shared_jobs);
+        if (atomic_compare_exchange_weak(&sched->shared_jobs, &top, first))
             return;
     }
     last->next_free = NULL;
     sched_unref(sched, free_chain(first));
 }
 
-static void look_further(struct record_cache *cache)
+static void look_further(struct job_cache *cache)
 {
     if (cache->ahead)
         cache->ahead = cache->ahead->next_free;
-    /* All of it: the other threads' hardware has fetched more than they touched. */
-    for (size_t offset = 0; cache->ahead && offset < sizeof(weir_job) + 48; offset += 64)
+    for (size_t offset = 0; cache->ahead && offset < offsetof(weir_job, plan) + 48; offset += 64)
         os_prefetch_to_write((const char *)cache->ahead + offset);
 }
 
-weir_job *record_new(struct sched *sched, struct record_cache *cache)
+weir_job *alloc_job(struct sched *sched, struct job_cache *cache)
 {
-    if (!cache->recent && !cache->taken && load_relaxed(sched->shared_records)) {
+    if (!cache->recent && !cache->taken && load_relaxed(sched->shared_jobs)) {
         cache->ahead = cache->taken = take_shared(sched, NULL);
         for (int i = 0; i < LOOKAHEAD; i++)
             look_further(cache);
     }
     weir_job *job;
-    const weir_job *likely_next = NULL;
     if ((job = cache->recent)) {
         cache->recent = job->next_free;
         cache->recent_count--;
     } else if ((job = cache->taken)) {
         cache->taken = job->next_free;
-        likely_next = cache->ahead;
         look_further(cache);
     } else if ((job = malloc(sizeof *job))) {
         OS_ATOMIC(job->word);
@@ -96,24 +100,21 @@ weir_job *record_new(struct sched *sched, struct record_cache *cache)
     } else {
         return NULL;
     }
-    job->position = 0;
-    job->likely_next = likely_next;
     return job;
 }
 
-void record_recycle(weir_job *job, struct seat *seat)
+void alloc_recycle(weir_job *job, struct worker *self)
 {
     OS_OBSERVE(&job->word);
-    if (job->kind->destroy)
-        job->kind->destroy(job);
-    if (!seat) {
-        job_prefetch(job->likely_next);
+    if (!job->fn && job->body)
+        job->body->kind->destroy(job->body);
+    if (!self) {
         share(job->sched, job, job, 1);
         return;
     }
-    struct record_cache *cache = &seat->annex->records;
-    if (unlikely(cache->recent_count == SEAT_CHAIN)) {
-        share(job->sched, cache->recent, cache->oldest, SEAT_CHAIN);
+    struct job_cache *cache = &worker_data(self)->local->cache;
+    if (unlikely(cache->recent_count == CHAIN)) {
+        share(job->sched, cache->recent, cache->oldest, CHAIN);
         cache->recent = NULL;
         cache->recent_count = 0;
     }
@@ -125,10 +126,10 @@ void record_recycle(weir_job *job, struct seat *seat)
 }
 
 /* The pool's own reference outlasts these. */
-void record_retire_caches(struct sched *sched)
+void alloc_retire_caches(struct sched *sched)
 {
-    size_t freed = free_chain(take_shared(sched, &retired)) + free_chain(sched->records.taken);
-    each_seat (seat, sched->pool)
-        freed += free_chain(seat->annex->records.recent) + free_chain(seat->annex->records.taken);
+    size_t freed = free_chain(take_shared(sched, &retired)) + free_chain(sched->counts.cache.taken);
+    each_local (local, sched)
+        freed += free_chain(local->cache.recent) + free_chain(local->cache.taken);
     atomic_fetch_sub(&sched->refs, freed);
 }
