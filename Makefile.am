@@ -190,7 +190,8 @@ endif
 # ---- Tests ----
 
 SUITES = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/check-wait \
-	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop
+	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop \
+	tests/check-starve tests/check-host
 SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/ledger-failures.sh \
 	tests/scripts/ledger-identity.sh tests/scripts/ledger-reading.sh tests/scripts/ledger-api.sh \
 	tests/scripts/stopping.sh tests/scripts/habits.sh tests/scripts/values.sh \
@@ -219,7 +220,7 @@ tests_check_pool_LDADD = $(TEST_LIBS)
 tests_check_cpu_SOURCES = tests/cpu.c
 tests_check_cpu_LDADD = $(TEST_LIBS)
 tests_check_for_SOURCES = tests/for.c
-tests_check_for_LDADD = $(TEST_LIBS)
+tests_check_for_LDADD = $(TEST_LIBS) -lm
 tests_check_job_SOURCES = tests/job.c
 tests_check_job_LDADD = $(TEST_LIBS)
 tests_check_wait_SOURCES = tests/wait.c
@@ -234,13 +235,17 @@ tests_check_output_SOURCES = tests/output.c
 tests_check_output_LDADD = $(TEST_LIBS)
 tests_check_stop_SOURCES = tests/stop.c
 tests_check_stop_LDADD = $(TEST_LIBS)
+tests_check_starve_SOURCES = tests/starve.c
+tests_check_starve_LDADD = $(TEST_LIBS)
+tests_check_host_SOURCES = tests/host.c
+tests_check_host_LDADD = $(TEST_LIBS)
 tests_check_terminal_SOURCES = tests/terminal.c
 tests_check_terminal_LDADD = $(TEST_LIBS)
 tests_check_ledger_SOURCES = tests/ledger.c
 tests_check_ledger_LDADD = src/libledger.la $(TEST_LIBS)
 
 INJECT = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=aligned_alloc \
-	-Wl,--wrap=madvise,--wrap=pthread_create,--wrap=posix_spawn,--wrap=pipe2,--wrap=eventfd \
+	-Wl,--wrap=memfd_create,--wrap=timerfd_create,--wrap=pthread_create,--wrap=posix_spawn,--wrap=pipe2,--wrap=eventfd \
 	-Wl,--wrap=epoll_create1,--wrap=epoll_ctl,--wrap=write,--wrap=pwrite64 \
 	-Wl,--wrap=sqlite3_prepare_v2,--wrap=sqlite3_step,--wrap=dlsym
 tests_check_faults_SOURCES = tests/faults.c tests/inject.c tests/inject.h
@@ -253,7 +258,7 @@ tests_faulty_weir_LDFLAGS = $(INJECT)
 SCRIPTS_DIR = $(abs_srcdir)/tests/scripts
 EXTRA_DIST += \
 	tests/fuzz/parsers.c tests/fuzz/words tests/helgrind.supp tests/format-1 \
-	tests/model/check.sh tests/model/ring.pml tests/port/check.h \
+	tests/model/check.sh tests/model/pool.pml tests/port/check.h \
 	tests/scripts/command.sh tests/scripts/docs.sh tests/scripts/examples.sh \
 	tests/scripts/faults.sh tests/scripts/fuzz.sh tests/scripts/habits.sh \
 	tests/scripts/install.sh tests/scripts/ledger-api.sh tests/scripts/ledger.sh \

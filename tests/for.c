@@ -1,6 +1,8 @@
 /* weir_for. */
 #include "support.h"
 
+#include <fenv.h>
+
 static weir_pool *pool;
 static struct barrier barrier;
 
@@ -139,6 +141,52 @@ START_TEST(the_caller_never_takes_the_index_of_a_retired_worker)
     expect_ok(weir_pool_destroy(pool));
 }
 
+static void set_up_slowly(size_t begin, size_t end, void *ranges)
+{
+    (void)begin, (void)end;
+    ++*(atomic_size_t *)ranges;
+    usleep(200);
+}
+
+START_TEST(ranges_that_are_costly_to_set_up_are_few)
+{
+    atomic_size_t ranges = 0;
+    pool = pool_with(.workers = 2);
+    expect_ok(weir_for(pool, 100000, set_up_slowly, &ranges));
+    expect(ranges < 1000);
+    expect_ok(weir_pool_destroy(pool));
+}
+
+static void expect_rounding(size_t begin, size_t end, void *mode)
+{
+    (void)begin, (void)end;
+    volatile double one = 1, three = 3;
+    expect_eq(fegetround(), *(int *)mode);
+    expect(under_valgrind || one / three > 0.33333333333333331);
+    pthread_barrier_wait(&meeting);
+}
+
+static void expect_default_rounding(void *unused)
+{
+    (void)unused;
+    expect_eq(fegetround(), FE_TONEAREST);
+    pthread_barrier_wait(&meeting);
+}
+
+/* With and without an index for the caller. */
+START_TEST(ranges_have_the_callers_floating_point_modes)
+{
+    int mode = FE_UPWARD;
+    pthread_barrier_init(&meeting, NULL, 3);
+    pool = pool_with(.workers = 3, .max_threads = 3 + (size_t)_i);
+    expect_ok(fesetround(mode));
+    expect_ok(weir_for(pool, 3, expect_rounding, &mode));
+    expect_ok(fesetround(FE_TONEAREST));
+    for (int i = 0; i < 3; i++)
+        expect_ok(weir_submit(pool, expect_default_rounding, NULL));
+    expect_ok(weir_pool_destroy(pool));
+}
+
 void add_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "for");
@@ -147,6 +195,8 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, loops_nest_from_every_side, 1, 4);
     tcase_add_test(tests, slow_items_reach_every_worker);
     tcase_add_test(tests, others_take_over_from_a_slow_item);
+    tcase_add_test(tests, ranges_that_are_costly_to_set_up_are_few);
+    tcase_add_loop_test(tests, ranges_have_the_callers_floating_point_modes, 0, 2);
     tcase_add_test(tests, a_loop_needs_no_free_worker);
     tcase_add_test(tests, the_caller_never_takes_the_index_of_a_retired_worker);
 }

@@ -79,7 +79,8 @@ WRAP(void *, calloc, (size_t n, size_t m), (n, m), ENOMEM, NULL)
 WRAP(void *, realloc, (void *p, size_t n), (p, n), ENOMEM, NULL)
 WRAP(void *, reallocarray, (void *p, size_t n, size_t m), (p, n, m), ENOMEM, NULL)
 WRAP(void *, aligned_alloc, (size_t n, size_t m), (n, m), ENOMEM, NULL)
-WRAP(int, madvise, (void *p, size_t n, int a), (p, n, a), ENOMEM, -1)
+WRAP(int, memfd_create, (const char *n, unsigned f), (n, f), EMFILE, -1)
+WRAP(int, timerfd_create, (int c, int f), (c, f), EMFILE, -1)
 WRAP(int, pthread_create, (pthread_t *t, const pthread_attr_t *a, void *(*f)(void *), void *p),
      (t, a, f, p), EAGAIN, EAGAIN)
 WRAP(int, posix_spawn, (pid_t *p, const char *s, const posix_spawn_file_actions_t *f,

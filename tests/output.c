@@ -114,7 +114,7 @@ START_TEST(a_slow_callback_stalls_only_its_own_child)
     expect_eq(bytes[1], 3000000);
 }
 
-START_TEST(a_helper_in_the_session_may_finish_writing)
+START_TEST(a_helper_may_finish_writing)
 {
     expect_output(spawn(SH("(sleep 0.1; echo late) & echo early"), .capture = true),
                   "early\nlate\n");
@@ -159,7 +159,6 @@ START_TEST(a_helper_gets_all_of_the_input)
                   "1048576\n");
 }
 
-/* Without a session of its own, the helper cannot be traced once the child has exited. */
 START_TEST(output_cut_off_by_a_timeout_is_not_success)
 {
     struct lifeline hold = lifeline_open();
@@ -180,7 +179,7 @@ static void add(TCase *tests)
     tcase_add_test(tests, a_host_may_have_closed_its_standard_streams);
     tcase_add_test(tests, a_callback_gets_everything_and_knows_the_attempt);
     tcase_add_test(tests, a_slow_callback_stalls_only_its_own_child);
-    tcase_add_test(tests, a_helper_in_the_session_may_finish_writing);
+    tcase_add_test(tests, a_helper_may_finish_writing);
     tcase_add_loop_test(tests, a_daemon_does_not_hold_the_job_and_is_left_alone, 0, 2);
     tcase_add_loop_test(tests, output_cut_off_by_a_timeout_is_not_success, 0, 2);
     tcase_add_test(tests, a_helper_gets_all_of_the_input);

@@ -125,7 +125,8 @@ static void write_and_read_the_terminal(void)
     expect_outcome(spawn(SH("echo hello > /dev/tty")), "succeeded");
     expect_outcome(spawn(SH("cat /dev/tty")), refusal);
     expect_outcome(spawn(SH("stty -echo < /dev/tty")), refusal);
-    expect_output(spawn(SH("head -n 1 /dev/tty"), .share_terminal = true, .capture = true), "one\n");
+    expect_output(spawn(SH("head -n 1 /dev/tty"), .share_terminal = true, .capture = true),
+                  "one\n");
     expect_output(spawn(SH("head -n 1"), .stdin_fd = WEIR_FD(0), .capture = true), "two\n");
 
     struct utsname system;

@@ -7,12 +7,12 @@
 
 weir_pool *pool;
 
-static void open_pool(void)
+void open_pool(void)
 {
     pool = pool_with(.workers = 2, .processes = 8);
 }
 
-static void close_pool(void)
+void close_pool(void)
 {
     expect(weir_pool_destroy(pool) >= 0);
 }
@@ -24,16 +24,16 @@ void replace_pool(const weir_pool_opts *opts)
 }
 
 /* A seccomp filter, as old container runtimes have. Spelled out, as musl lacks the headers. */
-static void refuse_pidfds(void)
+void refuse_system_call(unsigned number, unsigned error)
 {
     enum { LOAD = 0x20, JUMP_IF = 0x15, RETURN = 0x06, ERRNO = 0x50000, ALLOW = 0x7fff0000 };
-    static const struct instruction {
+    const struct instruction {
         uint16_t code;
         uint8_t if_true, if_false;
         uint32_t operand;
     } filter[] = {{LOAD, 0, 0, 0},
-                  {JUMP_IF, 0, 1, SYS_pidfd_open},
-                  {RETURN, 0, 0, ERRNO | EPERM},
+                  {JUMP_IF, 0, 1, number},
+                  {RETURN, 0, 0, ERRNO | error},
                   {RETURN, 0, 0, ALLOW}};
     const struct {
         unsigned short length;
@@ -41,6 +41,11 @@ static void refuse_pidfds(void)
     } program = {4, filter};
     expect_ok(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     expect_ok(prctl(PR_SET_SECCOMP, 2, &program));
+}
+
+static void refuse_pidfds(void)
+{
+    refuse_system_call(SYS_pidfd_open, EPERM);
     expect(syscall(SYS_pidfd_open, getpid(), 0) == -1 && errno == EPERM);
 }
 

@@ -8,6 +8,9 @@ extern weir_pool *pool; /* two workers and eight processes, made and destroyed f
 
 /* Has `add` fill one case that uses pidfds and one in which the kernel refuses them. */
 void add_on_both_paths(Suite *suite, void (*add)(TCase *tests));
+void open_pool(void);
+void close_pool(void);
+void refuse_system_call(unsigned number, unsigned error); /* from now on */
 void replace_pool(const weir_pool_opts *opts);
 
 #define SH(script) .argv = WEIR_ARGV("sh", "-c", script)

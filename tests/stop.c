@@ -16,6 +16,8 @@ static const char *const trees[] = {
     "setsid " DEAF_SLEEPER " & wait",
     "(timeout 60 " DEAF_SLEEPER " &); exec sleep 60",
     "trap 'exit 0' TERM; " SLEEPER " & wait",
+    "read go; (env -i timeout 60 " DEAF_SLEEPER " &); exec sleep 60",
+    "(setsid " SLEEPER " &); exec sleep 60",
     "echo 1; kill -STOP $$",
     RELAY "(trap '' TERM; echo 1; relay 400 'sleep 60') & exec sleep 60",
 };
@@ -23,7 +25,11 @@ static const char *const trees[] = {
 START_TEST(a_cancel_leaves_no_survivor)
 {
     struct lifeline lifeline = lifeline_open();
-    weir_job *job = spawn(SH(trees[_i]), .stdout_fd = lifeline.theirs, .grace_ns = WEIR_MS(50));
+    struct lifeline go = lifeline_open();
+    weir_job *job = spawn(SH(trees[_i]), .stdin_fd = go.ours, .stdout_fd = lifeline.theirs,
+                          .grace_ns = WEIR_MS(50));
+    eventually(stats_of(pool).processes == 1); /* it now has both of its marks */
+    close(go.theirs);
     lifeline_read(&lifeline);
     expect_ok(weir_job_cancel(job));
     expect_outcome(job, "cancelled");

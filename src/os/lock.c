@@ -7,7 +7,7 @@
 static _Thread_local const struct os_lock *held[RANK_COUNT];
 static _Thread_local size_t times_locked[RANK_COUNT];
 
-static bool holds_from(enum lock_rank first)
+bool os_holds_from(enum lock_rank first)
 {
     for (enum lock_rank rank = first; rank < RANK_COUNT; rank++)
         if (held[rank])
@@ -17,7 +17,7 @@ static bool holds_from(enum lock_rank first)
 
 void os_note_locking(const struct os_lock *lock)
 {
-    debug_assert(!holds_from(lock->rank));
+    debug_assert(!os_holds_from(lock->rank));
     held[lock->rank] = lock;
     times_locked[lock->rank]++;
 }
@@ -33,10 +33,6 @@ bool os_holds(const struct os_lock *lock)
     return held[lock->rank] == lock;
 }
 
-bool os_holds_any(void)
-{
-    return holds_from(0);
-}
 
 size_t os_times_locked(enum lock_rank rank)
 {

@@ -33,16 +33,17 @@ struct os_lock {
 void os_note_locking(const struct os_lock *lock);
 void os_note_unlocking(const struct os_lock *lock);
 bool os_holds(const struct os_lock *lock);
-bool os_holds_any(void);
+bool os_holds_from(enum lock_rank first);
 size_t os_times_locked(enum lock_rank rank); /* by the calling thread */
 #define assert_held(lock) debug_assert(os_holds(lock))
-#define assert_no_lock_held() debug_assert(!os_holds_any())
+#define assert_none_held_from(rank) debug_assert(!os_holds_from(rank))
 #else
 #define os_note_locking(lock) ((void)0)
 #define os_note_unlocking(lock) ((void)0)
 #define assert_held(lock) ((void)sizeof(lock))
-#define assert_no_lock_held() ((void)0)
+#define assert_none_held_from(rank) ((void)0)
 #endif
+#define assert_no_lock_held() assert_none_held_from(RANK_REAPER)
 
 void os_lock_init(struct os_lock *lock, enum lock_rank rank);
 void os_lock_free(struct os_lock *lock);

@@ -73,7 +73,7 @@ static int start_thread(struct worker *worker)
 {
     struct pool *pool = worker->pool;
     pthread_t thread;
-    assert_no_lock_held();
+    assert_none_held_from(RANK_SCHED);
     const int rc = os_thread_start(&thread, pool->setup.opts.stack_size, thread_main, worker);
     if (rc == 0)
         return 0;
