@@ -188,6 +188,7 @@ typedef struct {
     size_t slot;
     unsigned attempt;
     unsigned reserved;
+    uint64_t mark; /* its tree has this as its soft RLIMIT_RSS, and first in WEIR_TREE */
 } weir_launch;
 
 /* Both run on workers, one call at a time for a job, and before its `done`. */

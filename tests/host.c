@@ -90,6 +90,17 @@ START_TEST(output_never_goes_to_a_file_that_took_over_the_descriptor)
     expect_eq(weir_pool_destroy(pool), 1);
 }
 
+START_TEST(the_host_keeps_its_lock_on_a_childs_output_file)
+{
+    pool = make_pool(NULL);
+    const int fd = open("log", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    expect_ok(lockf(fd, F_LOCK, 0));
+    expect_outcome(spawn(SH("echo text"), .stdout_fd = fd), "succeeded");
+    struct flock probe = {.l_type = F_WRLCK};
+    expect(fcntl(fd, F_OFD_GETLK, &probe) == 0 && probe.l_type == F_WRLCK);
+    expect_ok(weir_pool_destroy(pool));
+}
+
 START_TEST(a_copy_of_the_host_does_not_hold_a_childs_input_open)
 {
     static char input[1 << 20];
@@ -157,6 +168,7 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, thread_local_data_takes_nothing_from_a_stack);
     tcase_add_test(tests, a_sandbox_may_refuse_newer_system_calls);
     tcase_add_test(tests, a_profiler_samples_workers);
+    tcase_add_test(tests, the_host_keeps_its_lock_on_a_childs_output_file);
     tcase_add_test(tests, a_copy_of_the_host_does_not_hold_a_childs_input_open);
     tcase_add_test(tests, memory_follows_what_is_queued_and_not_the_capacity);
     tcase_add_loop_test(tests, a_process_that_has_taken_over_a_pid_is_not_signalled, 0, 2);

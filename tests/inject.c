@@ -39,6 +39,12 @@ long inject_allocations(void)
     return allocations;
 }
 
+/* It has to clear up after a run that dies of a fault. */
+static void spare_the_guardian(void)
+{
+    inject_end();
+}
+
 __attribute__((constructor)) static void read_environment(void)
 {
     char *end, *fault = getenv("WEIR_FAULT");
@@ -46,6 +52,7 @@ __attribute__((constructor)) static void read_environment(void)
         const long call = strtol(fault, &end, 10);
         inject_at(call, *end == '+');
         leaves_a_file = true;
+        pthread_atfork(NULL, NULL, spare_the_guardian);
     }
 }
 

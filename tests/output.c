@@ -141,6 +141,20 @@ static void dawdle(weir_job *job, const weir_output *output, void *unused)
     usleep(2000);
 }
 
+START_TEST(a_slow_callback_does_not_let_jobs_past_a_halt)
+{
+    replace_pool(WEIR_POOL_OPTS(.processes = 1));
+    weir_group *group = group_with(pool, .max_failures = 1);
+    expect_ok(weir_pool_pause(pool));
+    for (int i = 0; i < 5; i++)
+        weir_job_release(
+            spawn_with(WEIR_COMMAND(SH("echo >> ran; echo; exit 1"), .on_output = dawdle),
+                       WEIR_JOB_OPTS(.group = group)));
+    expect_ok(weir_pool_resume(pool));
+    expect_eq(weir_group_destroy(group), 5);
+    expect_output(spawn(SH("wc -l < ran"), .capture = true), "1\n");
+}
+
 START_TEST(a_daemon_that_never_stops_writing_does_not_hold_the_job)
 {
     expect_outcome(spawn(SH("setsid timeout 100 yes &"), .on_output = dawdle), "succeeded");
@@ -184,6 +198,7 @@ static void add(TCase *tests)
     tcase_add_loop_test(tests, output_cut_off_by_a_timeout_is_not_success, 0, 2);
     tcase_add_test(tests, a_helper_gets_all_of_the_input);
     tcase_add_test(tests, helpers_that_come_and_go_are_waited_for);
+    tcase_add_test(tests, a_slow_callback_does_not_let_jobs_past_a_halt);
     tcase_add_test(tests, a_daemon_that_never_stops_writing_does_not_hold_the_job);
 }
 

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 START_TEST(outcomes_are_told_apart)
 {
@@ -128,6 +129,14 @@ static void write_and_read_the_terminal(void)
     expect_output(spawn(SH("head -n 1 /dev/tty"), .share_terminal = true, .capture = true),
                   "one\n");
     expect_output(spawn(SH("head -n 1"), .stdin_fd = WEIR_FD(0), .capture = true), "two\n");
+
+    struct termios settings;
+    expect_ok(tcgetattr(STDIN_FILENO, &settings));
+    settings.c_lflag |= TOSTOP;
+    expect_ok(tcsetattr(STDIN_FILENO, TCSANOW, &settings));
+    expect_outcome(spawn(SH("echo hello > /dev/tty")), "succeeded");
+    settings.c_lflag &= ~(tcflag_t)TOSTOP;
+    expect_ok(tcsetattr(STDIN_FILENO, TCSANOW, &settings));
 
     struct utsname system;
     char *minor;
@@ -329,7 +338,10 @@ START_TEST(a_job_that_can_never_start_fails)
     for (int i = 0; i < 3; i++)
         expect_eq(finish(jobs[i]).error, EMFILE);
     limit_descriptors(1024);
+    weir_job *slow = spawn(.argv = WEIR_ARGV("sleep", "600")); /* the shortage is forgotten */
     run_many(10);
+    expect_ok(weir_job_cancel(slow));
+    expect_outcome(slow, "cancelled");
 }
 
 /* Root is exempt from the limit, and anyone else's count includes their other processes. */

@@ -63,15 +63,18 @@ int job_accept_detached(struct sched *sched, struct job_body *body, const weir_j
                         weir_job **handle);
 int group_create(weir_group **out, struct sched *sched, const weir_group_opts *opts);
 
-/* ---- For whoever has a detached job's run in hand. Not under sched->lock. ---- */
+/* ---- For whoever has a detached job's run in hand, and so owns its result and deadline.
+ * Not under sched->lock. ---- */
 
 /* Just before the real start: counts the attempt and starts its clock. If it says no, the verdict
  * is to be VERDICT_NOT_STARTED. */
 bool job_begin(weir_job *job);
 void job_undo_begin(weir_job *job);   /* the start has to be put off */
 void job_request_call(weir_job *job); /* has a worker run call_back; one request at a time */
-void job_free_slot(weir_job *job);    /* lets the next detached job start before this run ends */
-void job_finish(weir_job *job, enum verdict verdict);
+/* Lets the next detached job start while only callbacks are left of this run. */
+void job_let_next_start(weir_job *job, enum verdict coming);
+void job_finish(weir_job *job,
+                enum verdict verdict); /* the body may be freed or restarted by then */
 
 weir_result *job_result(weir_job *job);
 unsigned job_coming_attempt(const weir_job *job); /* before job_begin */

@@ -637,9 +637,12 @@ void job_request_call(weir_job *job)
     sched_unlock(sched);
 }
 
-void job_free_slot(weir_job *job)
+/* Not before a failure that may halt the group has been counted, or the next member would start. */
+void job_let_next_start(weir_job *job, enum verdict coming)
 {
     struct sched *sched = job->sched;
+    if (coming != VERDICT_SUCCESS && job->group && job->group->opts.max_failures)
+        return;
     os_lock(&sched->lock);
     if (job->wants_call)
         list_remove(&sched->slot_calls, &job->body->link);

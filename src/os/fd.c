@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 int os_fd_keep(int fd)
@@ -75,8 +76,9 @@ struct os_file_id os_file_id(int fd)
     struct stat status;
     if (fstat(fd, &status) != 0)
         return (struct os_file_id){.access = -1};
-    struct os_file_id id = {status.st_dev, status.st_ino, 0, fcntl(fd, F_GETFL) & O_ACCMODE};
-    if (S_ISREG(status.st_mode))
+    struct os_file_id id = {status.st_dev, status.st_ino, 0, S_ISREG(status.st_mode),
+                            fcntl(fd, F_GETFL) & O_ACCMODE};
+    if (id.is_regular)
         ioctl(fd, GET_GENERATION, &id.generation);
     return id;
 }
@@ -86,6 +88,28 @@ bool os_is_same_file(int fd, const struct os_file_id *id)
     const struct os_file_id now = os_file_id(fd);
     return now.access >= 0 && now.access == id->access && now.device == id->device &&
            now.inode == id->inode && now.generation == id->generation;
+}
+
+static int open_terminal(void)
+{
+    return open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+bool os_has_terminal(void)
+{
+    int fd = open_terminal();
+    const bool may_have = fd >= 0 || errno == EMFILE || errno == ENFILE;
+    os_close(&fd);
+    return may_have;
+}
+
+bool os_terminal_stops_writers(void)
+{
+    struct termios settings;
+    int fd = open_terminal();
+    const bool stops = fd >= 0 && tcgetattr(fd, &settings) == 0 && (settings.c_lflag & TOSTOP);
+    os_close(&fd);
+    return stops;
 }
 
 ssize_t os_read_file(int dir, const char *path, char *text, size_t size)

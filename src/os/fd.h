@@ -23,10 +23,14 @@ int os_memory_file(const char *data, size_t len);
 struct os_file_id {
     uint64_t device, inode;
     long generation; /* a deleted file's inode is soon used again */
-    int access;      /* -1 if the descriptor is closed */
+    bool is_regular;
+    int access; /* -1 if the descriptor is closed */
 };
 struct os_file_id os_file_id(int fd);
 bool os_is_same_file(int fd, const struct os_file_id *id);
+
+bool os_has_terminal(void);
+bool os_terminal_stops_writers(void); /* in background groups, after `stty tostop` */
 
 /* Reads a small file in one go. The text is NUL-terminated, and empty on failure. */
 ssize_t os_read_file(int dir, const char *path, char *text, size_t size);

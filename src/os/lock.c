@@ -33,7 +33,6 @@ bool os_holds(const struct os_lock *lock)
     return held[lock->rank] == lock;
 }
 
-
 size_t os_times_locked(enum lock_rank rank)
 {
     return times_locked[rank];

@@ -80,7 +80,6 @@ size_t os_poller_wait(const struct os_poller *poller, struct os_event events[OS_
     size_t count = 0;
     for (int i = 0; i < ready_count; i++)
         if (ready[i].data.u64 != 0)
-            events[count++] = (struct os_event){ready[i].data.u64, ready[i].events & EPOLLIN,
-                                                ready[i].events & EPOLLHUP};
+            events[count++] = (struct os_event){ready[i].data.u64, ready[i].events & EPOLLHUP};
     return count;
 }

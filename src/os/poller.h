@@ -14,7 +14,7 @@ struct os_poller {
 
 struct os_event {
     uint64_t key;
-    bool has_data, has_hung_up;
+    bool has_hung_up;
 };
 
 void os_poller_init(struct os_poller *poller); /* after this it may be rung, or closed */

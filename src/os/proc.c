@@ -116,14 +116,13 @@ void snapshot_take(struct snapshot *snapshot)
         if (parent && parent->born <= process->born) { /* or else its pid has been reused */
             process->next_sibling = parent->first_child;
             parent->first_child = process;
+            process->parent_born = parent->born;
         }
     }
 }
 
 void snapshot_free(struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < snapshot->count; i++)
-        free(snapshot->processes[i].environment_marks);
     free(snapshot->processes);
 }
 
@@ -153,12 +152,13 @@ int process_signal(const struct process *process, int sig)
     int pidfd = os_pidfd_open(process->pid), rc = read_process(process->pid, &now);
     if (rc == -ENOENT || (rc == 0 && now.born != process->born))
         rc = -ESRCH;
-    if (rc != -ESRCH && pidfd >= 0)
+    const bool is_same = rc == 0;
+    if (is_same && pidfd >= 0)
         rc = os_pidfd_signal(pidfd, sig);
-    if (rc != -ESRCH && (pidfd < 0 || rc < 0))
+    if (is_same && rc != -ESRCH && (pidfd < 0 || rc < 0))
         rc = os_signal_child(process->pid, sig);
     os_close(&pidfd);
-    return rc;
+    return is_same || rc == -ESRCH ? rc : 0; /* if we could not tell, it may be alive */
 }
 
 /* ---- Marks ---- */
@@ -188,20 +188,23 @@ void os_mark_child(pid_t unreaped, uint64_t mark)
         prlimit(unreaped, RLIMIT_RSS, &(struct rlimit){mark, limit.rlim_max}, NULL);
 }
 
-static char *read_environment_marks(pid_t pid)
+static void read_environment_marks(struct process *process)
 {
+    const size_t most = sizeof process->marks / sizeof *process->marks;
     char path[32], piece[4096], *marks = NULL;
     struct buffer text = {0};
-    snprintf(path, sizeof path, "/proc/%d/environ", pid);
+    snprintf(path, sizeof path, "/proc/%d/environ", process->pid);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     for (ssize_t len; fd >= 0 && (len = read(fd, piece, sizeof piece)) > 0;)
         buffer_add(&text, piece, (size_t)len);
     os_close(&fd);
     for (size_t at = 0; !marks && at < text.len; at += strlen(text.data + at) + 1)
         if (strncmp(text.data + at, OS_MARK_VARIABLE "=", sizeof OS_MARK_VARIABLE) == 0)
-            marks = strdup(text.data + at);
+            marks = text.data + at + sizeof OS_MARK_VARIABLE;
+    for (uint64_t mark;
+         marks && process->mark_count < most && (mark = strtoull(marks, &marks, 10));)
+        process->marks[process->mark_count++] = mark;
     buffer_free(&text);
-    return marks;
 }
 
 bool process_has_mark(struct process *process, uint64_t mark)
@@ -209,12 +212,12 @@ bool process_has_mark(struct process *process, uint64_t mark)
     if (!process->has_marks_read) {
         struct rlimit limit;
         process->has_marks_read = true;
-        process->limit_mark = prlimit(process->pid, RLIMIT_RSS, NULL, &limit) ? 0 : limit.rlim_cur;
-        process->environment_marks = read_environment_marks(process->pid);
+        if (prlimit(process->pid, RLIMIT_RSS, NULL, &limit) == 0)
+            process->marks[process->mark_count++] = limit.rlim_cur;
+        read_environment_marks(process);
     }
-    char text[24];
-    return process->limit_mark == mark ||
-           (process->environment_marks &&
-            snprintf(text, sizeof text, OS_MARK_FORMAT, (unsigned long long)mark) > 0 &&
-            strstr(process->environment_marks, text));
+    for (size_t i = 0; i < process->mark_count; i++)
+        if (process->marks[i] == mark)
+            return true;
+    return false;
 }

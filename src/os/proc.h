@@ -14,9 +14,11 @@ struct process {
     bool is_alive;    /* not a zombie */
     struct process *first_child, *next_sibling;
 
-    bool has_marks_read; /* the next two, which process_has_mark reads when first asked */
-    uint64_t limit_mark;
-    char *environment_marks;
+    uint64_t parent_born; /* 0 if its parent is not in the snapshot */
+
+    bool has_marks_read; /* process_has_mark does that when it is first asked */
+    size_t mark_count;
+    uint64_t marks[8]; /* the innermost, if there are more */
 
     bool is_listed; /* these two are the caller's, for making lists */
     struct process *next_listed;
@@ -44,11 +46,10 @@ int os_signal_group(pid_t unreaped_leader, int sig);
 /* A mark is a number that a child hands down to its descendants in two ways, since each can be
  * lost.
  *
- * - The variable below, which `env -i` drops. It lists the marks of enclosing pools as well.
+ * - The variable below, which `env -i` drops. After ours, it lists those of enclosing pools.
  * - A soft RLIMIT_RSS far above any real one. Linux has ignored that limit since 2.4. It can be set
  *   only after the spawn, so a descendant that is born very early lacks it. */
 #define OS_MARK_VARIABLE "WEIR_TREE"
-#define OS_MARK_FORMAT "%016llx"
 uint64_t os_mark_new(void);
 void os_mark_child(pid_t unreaped, uint64_t mark);
 bool process_has_mark(struct process *process, uint64_t mark);

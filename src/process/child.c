@@ -27,14 +27,6 @@ void child_remind(struct child *child, weir_ns due)
     heap_set(&child->owner->reaper.timers, &child->attempt.timer, due);
 }
 
-void timers_arm(struct processes *owner)
-{
-    struct reaper *reaper = &owner->reaper;
-    const weir_ns due = sooner(heap_next_due(&reaper->timers), reaper->next_terminal_check);
-    if (due < reaper->wakes_at)
-        os_poller_set_time(&owner->poller, reaper->wakes_at = due);
-}
-
 /* Looks again after a fraction of the time that it has taken so far. Looks fall on a common grid,
  * so that any number of children share one wake-up and one snapshot. */
 static weir_ns next_look(weir_ns since, weir_ns longest)
@@ -52,7 +44,8 @@ static weir_ns time_left(const struct child *child)
     return child->attempt.stalled_at ? WEIR_FOREVER : job_time_left(child->body.job);
 }
 
-/* Nor does it while children are stopped, and then a timeout is found to be not yet due. */
+/* Has the child stepped at `due`, or at its timeout if that is sooner. While children are stopped
+ * the timeout comes no nearer, so there is no point in looking often. */
 static void remind_by(struct child *child, weir_ns due)
 {
     const weir_ns left = time_left(child);
@@ -200,7 +193,7 @@ static void reap(struct child *child)
     }
 }
 
-/* The death pipe goes before the leader is reaped, when its number can become a stranger's. */
+/* Closing an armed death pipe would signal what the job has left running in its group. */
 static void finish(struct child *child)
 {
     output_read_last(child);
@@ -220,7 +213,7 @@ static bool drain(struct child *child, struct snapshot *snapshot)
     else if (!snapshot)
         return true;
     else if (tree_may_write(&child->attempt.tree, snapshot))
-        remind_by(child, next_look(exited_at - OUTPUT_PATIENCE * 8, WEIR_SEC(1)));
+        remind_by(child, next_look(exited_at, WEIR_SEC(1)) + OUTPUT_PATIENCE);
     else
         finish(child);
     return false;

@@ -49,6 +49,13 @@ struct child *inbox_begin_spawn(struct processes *owner)
     return child;
 }
 
+/* This finds out whether a shortage is over. With nothing running there is none of our making. */
+static void raise_ceiling(struct inbox *inbox)
+{
+    const bool is_idle = !inbox->pending.first && inbox->spawning + inbox->live == 0;
+    inbox->ceiling = is_idle || inbox->ceiling == SIZE_MAX ? SIZE_MAX : inbox->ceiling + 1;
+}
+
 /* A child that is put off for a shortage waits until fewer are running than are now. */
 bool inbox_end_spawn(struct child *child, enum spawn_end end)
 {
@@ -56,6 +63,8 @@ bool inbox_end_spawn(struct child *child, enum spawn_end end)
     os_lock(&inbox->lock);
     inbox->spawning--;
     inbox->live += end == SPAWN_STARTED;
+    if (end == SPAWN_FAILED || (end == SPAWN_STARTED && child->attempt.is_alone))
+        raise_ceiling(inbox);
     if (end == SPAWN_PUT_OFF) {
         const size_t others = inbox->spawning + inbox->live;
         inbox->ceiling = others > 1 ? others : 1;
@@ -80,13 +89,12 @@ bool inbox_take_pending(struct child *child)
     return is_pending;
 }
 
-/* Raising the ceiling finds out whether the shortage is over. */
 void inbox_note_reaped(struct child *child)
 {
     struct inbox *inbox = &child->owner->inbox;
     os_lock(&inbox->lock);
     inbox->live--;
-    inbox->ceiling += inbox->ceiling < SIZE_MAX;
+    raise_ceiling(inbox);
     os_unlock(&inbox->lock);
 }
 
@@ -150,18 +158,19 @@ struct child *inbox_find(struct processes *owner, uint64_t key)
 
 /* ---- Messages ---- */
 
-void inbox_poke(struct child *child)
+void inbox_poke(struct child *child, bool rings)
 {
     struct inbox *inbox = &child->owner->inbox;
     os_lock(&inbox->lock);
-    const bool is_first = !inbox->poked.first;
+    rings = rings && !inbox->has_rung;
+    inbox->has_rung |= rings;
     if (!child->is_poked) {
         job_retain(child->body.job);
         list_append(&inbox->poked, &child->message);
     }
     child->is_poked = true;
     os_unlock(&inbox->lock);
-    if (is_first)
+    if (rings)
         os_poller_ring(&child->owner->poller);
 }
 
@@ -172,6 +181,8 @@ struct child *inbox_take_poked(struct processes *owner)
     struct child *child = message ? container_of(message, struct child, message) : NULL;
     if (child)
         child->is_poked = false;
+    else
+        owner->inbox.has_rung = false;
     os_unlock(&owner->inbox.lock);
     return child;
 }

@@ -1,18 +1,22 @@
 /* What the files of the process layer share: the structs, and who may touch them.
  *
- * The reaper starts, watches, stops and reaps every child, and runs no user code. It is a few
- * threads on one poller, which take turns: whoever holds reaper.lock is the reaper. A thread puts
- * that down to spawn, so one slow exec stalls nothing.
+ * The reaper watches, stops and reaps every child, and runs no user code. It is a few threads on
+ * one poller, which take turns: whoever holds reaper.lock is the reaper. Once they run, no other
+ * thread needs that lock. A thread puts it down to spawn, so one slow exec stalls nothing.
  *
- * Everyone else leaves messages in the inbox, whose lock is never held across a system call.
+ * Everyone else leaves messages in the inbox, under whose lock nothing is read, signalled or
+ * spawned. The order is reaper.lock, sched->lock, inbox.lock.
  *
- *     A child in state       Belongs to
- *     IDLE                   the scheduler
- *     ANNOUNCING             the worker that calls on_launch
- *     PENDING                the inbox
- *     STARTING               the thread that spawns it
- *     RUNNING to REAPING     the reaper
- *     FLUSHING               the worker that calls on_output
+ *     A child in state       Belongs to                          Which moves it under
+ *     IDLE                   the scheduler                       sched->lock
+ *     ANNOUNCING             the worker that calls on_launch     no lock
+ *     PENDING                the inbox                           inbox.lock
+ *     STARTING               the thread that spawns it           no lock
+ *     SPAWNED to REAPING     the reaper                          reaper.lock
+ *     FLUSHING               the worker that calls on_output     no lock
+ *
+ * From RUNNING on, a worker may be in on_output too. It uses the backlog, under inbox.lock, and
+ * otherwise only what no longer changes.
  *
  * Calls point down this list: process.c; reaper.c; launch.c and terminal.c; child.c; outcome.c,
  * output.c and spawn.c; inbox.c and tree.c; state.c, command.c, lookup.c and environment.c. */
@@ -27,12 +31,13 @@
 #include "process/process.h"
 #include "process/tree.h"
 
-/* child.c has the diagram and the table of moves. */
+/* state.c has the diagram and the table of moves. */
 enum child_state {
     CHILD_IDLE,        /* its job is waiting, or has ended */
     CHILD_ANNOUNCING,  /* for on_launch, or in it */
     CHILD_PENDING,     /* in the queue of children to spawn */
     CHILD_STARTING,    /* in posix_spawn */
+    CHILD_SPAWNED,     /* among the pokes, for the reaper to adopt */
     CHILD_RUNNING,     /* the process that we spawned, the leader, lives */
     CHILD_DRAINING,    /* it has exited, and something holds its output open */
     CHILD_INTERRUPTED, /* the tree has had the signal of weir_pool_interrupt ... */
@@ -63,9 +68,9 @@ struct backlog {
 /* What starts afresh with each run of a command. */
 struct attempt {
     unsigned number;
-    size_t slot;   /* NO_SLOT if it has none */
-    uint64_t key;  /* of its events, less the enum watch */
-    bool is_alone; /* nothing else of ours ran while it was spawned */
+    size_t slot;   /* its slot number, kept if the spawn is put off; or NO_SLOT */
+    uint64_t key;  /* plus an enum watch, this names its events to the poller */
+    bool is_alone; /* the ceiling was 1 at its spawn, so no shortage is of our making */
     int fds[WATCH_COUNT];
     struct stream streams[WATCH_COUNT];
     struct backlog backlog;
@@ -74,7 +79,7 @@ struct attempt {
     long host_peak_kib;
 
     weir_ns started_at, exited_at; /* exited_at is 0 while the leader lives */
-    weir_ns stalled_at;            /* since when a stream is held back, or 0 */
+    weir_ns stalled_at;            /* by inbox_now: since when it has waited for on_output, or 0 */
     weir_ns signalled_at;          /* when it entered the present state of a stop */
     struct heap_node timer;
     unsigned poor_snapshots;
@@ -120,6 +125,7 @@ struct signal_request {
 struct inbox {
     struct os_lock lock;
     struct list pending, poked, signals;
+    bool has_rung;            /* for pokes, since the reaper last read them all */
     pthread_cond_t signalled; /* a request is done; always broadcast */
     struct slot *slots;
     size_t slot_count, first_free_slot;
@@ -207,7 +213,8 @@ int inbox_take_slot(struct child *child); /* unless it has one */
 void inbox_free_slot(struct child *child);
 struct child *inbox_find(struct processes *owner, uint64_t key); /* NULL for a late event */
 
-void inbox_poke(struct child *child); /* has the reaper look at it, in whatever state it then is */
+/* Has the reaper look at the child, in whatever state it then is. */
+void inbox_poke(struct child *child, bool rings);
 struct child *inbox_take_poked(struct processes *owner); /* with a reference to its job */
 
 void inbox_request_signal(struct processes *owner, int sig); /* and waits until it is sent */
@@ -221,10 +228,10 @@ inbox_now(struct processes *owner); /* a clock that stands still while children 
 
 int spawn_child(struct child *child, weir_cause *cause);
 
-/* ---- output.c. For the reaper, but for the last. ---- */
+/* ---- output.c. The last is for a worker, and the others for the reaper. ---- */
 
 void output_watch(struct child *child);
-void output_on_event(struct child *child, enum watch stream, const struct os_event *event);
+void output_on_event(struct child *child, enum watch stream, bool has_hung_up);
 void output_resume(struct child *child); /* if the backlog has room again */
 void output_read_last(struct child *child);
 bool output_is_open(const struct child *child);
@@ -237,12 +244,11 @@ enum verdict output_deliver(struct child *child); /* on a worker */
 void outcome_reset(struct child *child);
 enum verdict outcome_reap(struct child *child); /* VERDICT_PENDING if there is no status yet */
 
-/* ---- child.c. For the reaper, but for the first. ---- */
+/* ---- child.c. The first is for whoever owns the child, and the others for the reaper. ---- */
 
 void child_release(struct child *child); /* what a run has taken */
 void child_adopt(struct child *child);
 void child_remind(struct child *child, weir_ns due);
-void timers_arm(struct processes *owner); /* has the poller wake for the first reminder */
 void child_note_exit(struct child *child);
 bool child_check_leader(struct child *child); /* whether it has exited; before any signal */
 /* Does what is due. Returns true, having done nothing, if that needs a snapshot and it has none. */
@@ -252,7 +258,7 @@ bool child_step(struct child *child, struct snapshot *snapshot);
 
 #define TERMINAL_CHECK WEIR_MS(250)
 weir_ns terminal_check(struct processes *owner, struct snapshot *snapshot); /* when to look next */
-weir_ns terminal_rest(weir_ns start); /* the same, after a look that began then */
+weir_ns terminal_rest(weir_ns cpu_at_start); /* the same, from this thread's CPU time before it */
 
 /* ---- launch.c ---- */
 

@@ -9,16 +9,16 @@ static bool is_shortage(int error)
     return error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOMEM;
 }
 
-static void adopt(struct child *child)
+/* The child may be over as soon as it has moved, and the poke needs its job to be there. */
+static void hand_to_reaper(struct child *child)
 {
-    struct processes *owner = child->owner;
-    os_lock(&owner->reaper.lock);
-    child_adopt(child);
-    const bool has_work = inbox_end_spawn(child, SPAWN_STARTED);
-    timers_arm(owner);
-    if (has_work && !reaper_is_this_thread(owner))
-        os_poller_ring(&owner->poller);
-    os_unlock(&owner->reaper.lock);
+    weir_job *job = child->body.job;
+    job_retain(job);
+    OS_PUBLISH(child);
+    child_move(child, CHILD_SPAWNED);
+    /* A reaper thread takes a turn right after spawning, and needs no bell. */
+    inbox_poke(child, !reaper_is_this_thread(child->owner));
+    weir_job_release(job);
 }
 
 /* The poke is for a cancel that came while it was STARTING, and found nothing in the queue. */
@@ -28,7 +28,7 @@ static void put_off(struct child *child)
     job_undo_begin(job);
     job_retain(job);
     inbox_end_spawn(child, SPAWN_PUT_OFF);
-    inbox_poke(child);
+    inbox_poke(child, true);
     weir_job_release(job);
 }
 
@@ -54,7 +54,7 @@ void launch_child(struct child *child)
     weir_cause cause = WEIR_CAUSE_START;
     int rc = inbox_take_slot(child);
     if (rc == 0 && (rc = spawn_child(child, &cause)) == 0) {
-        adopt(child);
+        hand_to_reaper(child);
         return;
     }
     child_release(child);

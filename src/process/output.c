@@ -1,4 +1,4 @@
-/* A child's output. The reaper reads all of it, so a child never waits for a worker.
+/* A child's output. The reaper reads all of it, so no worker has to be free for that.
  *
  * What on_output is to see goes into the child's backlog, which a worker delivers. If that fills,
  * the reaper stops reading and the child's timeout stands still: the host is then holding it up. */
@@ -179,12 +179,10 @@ void output_watch(struct child *child)
 }
 
 /* A pipe with no writer left can hold nobody up, so it is emptied whatever the backlog. */
-void output_on_event(struct child *child, enum watch watch, const struct os_event *event)
+void output_on_event(struct child *child, enum watch watch, bool has_hung_up)
 {
     struct attempt *attempt = &child->attempt;
-    if (!event->has_data) {
-        cut_off(child, watch, 0);
-    } else if (!read_waiting(child, watch, event->has_hung_up) || attempt->fds[watch] < 0) {
+    if (!read_waiting(child, watch, has_hung_up) || attempt->fds[watch] < 0) {
         watch_again(child, watch);
     } else {
         attempt->streams[watch].is_held_back = true;
@@ -230,7 +228,7 @@ bool output_is_open(const struct child *child)
     return child->attempt.fds[WATCH_STDOUT] >= 0 || child->attempt.fds[WATCH_STDERR] >= 0;
 }
 
-/* The slot goes first. Once the child is FLUSHING, its worker may end the job at any moment. */
+/* The move comes last. Once the child is FLUSHING, its worker may end the job at any moment. */
 bool output_hand_over(struct child *child)
 {
     struct inbox *inbox = &child->owner->inbox;
@@ -241,7 +239,7 @@ bool output_hand_over(struct child *child)
     const bool frees_slot = backlog->has_caller && inbox->backlog_bytes < FULL_POOL;
     os_unlock(&inbox->lock);
     if (frees_slot)
-        job_free_slot(child->body.job);
+        job_let_next_start(child->body.job, child->attempt.verdict);
 
     child->attempt.stalled_at = inbox_now(child->owner);
     os_lock(&inbox->lock);
@@ -274,7 +272,7 @@ static struct piece *next_piece(struct child *child, struct piece *last, bool *i
     *is_flushed = !piece && child_state(child) == CHILD_FLUSHING;
     os_unlock(&inbox->lock);
     if (has_room)
-        inbox_poke(child);
+        inbox_poke(child, true);
     if (!is_spare)
         free(last);
     return piece;

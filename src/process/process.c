@@ -19,6 +19,7 @@ static bool start(struct job_body *body)
     child->attempt = (struct attempt){.number = job_coming_attempt(body->job),
                                       .slot = NO_SLOT,
                                       .fds = {-1, -1, -1},
+                                      .tree.mark = os_mark_new(),
                                       .death_pipe = OS_NO_DEATH_PIPE};
     if (child->cmd.on_launch) {
         child_move(child, CHILD_ANNOUNCING);
@@ -31,10 +32,10 @@ static bool start(struct job_body *body)
 
 static void stop(struct job_body *body)
 {
-    inbox_poke(child_of(body));
+    inbox_poke(child_of(body), true);
 }
 
-/* The worker then spawns too, which spares the reaper a wake-up. */
+/* The worker then spawns the first pending child itself, which is sooner than waking the reaper. */
 static enum verdict announce(struct child *child)
 {
     struct processes *owner = child->owner;
@@ -42,7 +43,8 @@ static enum verdict announce(struct child *child)
     const int rc = job_is_cancelled(job) ? -ECANCELED : inbox_take_slot(child);
     if (rc == 0) {
         const weir_launch launch = {.slot = child->cmd.slot_base + child->attempt.slot,
-                                    .attempt = child->attempt.number};
+                                    .attempt = child->attempt.number,
+                                    .mark = child->attempt.tree.mark};
         child->cmd.on_launch(job, &launch, weir_job_ctx(job));
     } else {
         child_move(child, CHILD_IDLE);
@@ -55,8 +57,10 @@ static enum verdict announce(struct child *child)
     }
     inbox_add_pending(child);
     if (job_is_cancelled(job)) /* the cancel found it ANNOUNCING, and may have left it at that */
-        inbox_poke(child);
+        inbox_poke(child, true);
     struct child *next = inbox_begin_spawn(owner);
+    if (inbox_can_spawn(owner)) /* others were queued behind it, and are not to wait for its exec */
+        os_poller_ring(&owner->poller);
     if (next)
         launch_child(next);
     return VERDICT_PENDING;

@@ -1,6 +1,6 @@
 /* The reaper's threads: each waits for an event, takes its turn as the reaper, and then spawns the
  * next child itself if there is one. So no other thread has to wake between an exit and the start
- * that it makes room for. One thread never spawns, and keeps watch. */
+ * that it makes room for. At least one is always left to keep watch. */
 #include "os/thread.h"
 #include "process/internal.h"
 
@@ -47,7 +47,7 @@ static void on_event(struct processes *owner, const struct os_event *event)
     if (watch == WATCH_EXIT)
         child_note_exit(child);
     else
-        output_on_event(child, watch, event);
+        output_on_event(child, watch, event->has_hung_up);
     if (child->attempt.exited_at && (watch == WATCH_EXIT || !output_is_open(child)))
         child_remind(child, 0);
 }
@@ -56,7 +56,12 @@ static void read_pokes(struct processes *owner)
 {
     for (struct child *child; (child = inbox_take_poked(owner));) {
         weir_job *job = child->body.job;
-        if (is_watched(child_state(child))) {
+        const enum child_state state = child_state(child);
+        if (state == CHILD_SPAWNED) {
+            OS_OBSERVE(child);
+            child_adopt(child);
+            inbox_end_spawn(child, SPAWN_STARTED);
+        } else if (is_watched(state)) {
             child_remind(child, 0);
         } else if (job_is_cancelled(job) && inbox_take_pending(child)) {
             inbox_free_slot(child);
@@ -90,11 +95,12 @@ static void check_terminal(struct processes *owner, weir_ns now)
         return;
     reaper->next_terminal_check = terminal_check(owner, NULL);
     if (reaper->next_terminal_check != WEIR_FOREVER && now >= reaper->next_terminal_snapshot) {
+        const weir_ns cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
         struct snapshot snapshot;
         open_snapshot(owner, &snapshot);
         terminal_check(owner, &snapshot);
         close_snapshot(owner, &snapshot);
-        reaper->next_terminal_snapshot = terminal_rest(now);
+        reaper->next_terminal_snapshot = terminal_rest(cpu);
     }
 }
 
@@ -118,16 +124,21 @@ static void step_due_children(struct processes *owner, weir_ns now)
 
 static void take_turn(struct processes *owner, const struct os_event *events, size_t count)
 {
+    struct reaper *reaper = &owner->reaper;
     const weir_ns now = clock_now();
-    if (now >= owner->reaper.wakes_at)
-        owner->reaper.wakes_at = WEIR_FOREVER;
+    if (now >= reaper->wakes_at)
+        reaper->wakes_at = WEIR_FOREVER;
     for (size_t i = 0; i < count; i++)
         on_event(owner, &events[i]);
     read_pokes(owner);
     send_signals(owner);
     check_terminal(owner, now);
     step_due_children(owner, now);
-    timers_arm(owner);
+
+    const weir_ns due = heap_next_due(&reaper->timers);
+    const weir_ns next = due < reaper->next_terminal_check ? due : reaper->next_terminal_check;
+    if (next < reaper->wakes_at)
+        os_poller_set_time(&owner->poller, reaper->wakes_at = next);
 }
 
 /* ---- The threads ---- */

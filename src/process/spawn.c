@@ -20,13 +20,15 @@ struct plan {
     char **argv, **env;
     char *extras[3]; /* variables that we add */
     char path[PATH_MAX];
-    int sources[STANDARD_FDS]; /* our copies of what becomes its 0, 1 and 2; -1: the default */
+    int sources[STANDARD_FDS];      /* what becomes its 0, 1 and 2; -1: the default */
+    bool is_borrowed[STANDARD_FDS]; /* the host's own descriptor, and no copy of ours */
 };
 
-static char *variable(const char *name, const char *before, const char *value)
+static char *variable(const char *name, const char *value, const char *more)
 {
     char *text;
-    return asprintf(&text, "%s=%s%s%s", name, before, *before ? " " : "", value) < 0 ? NULL : text;
+    return asprintf(&text, "%s=%s%s%s", name, value, more ? " " : "", more ? more : "") < 0 ? NULL
+                                                                                            : text;
 }
 
 static int plan_strings(struct plan *plan, const struct child *child)
@@ -35,9 +37,9 @@ static int plan_strings(struct plan *plan, const struct child *child)
     const char *outer_marks = environment_get(child->environment->vars, OS_MARK_VARIABLE);
     char slot[24], mark[24];
     snprintf(slot, sizeof slot, "%zu", cmd->slot_base + child->attempt.slot);
-    snprintf(mark, sizeof mark, OS_MARK_FORMAT, (unsigned long long)child->attempt.tree.mark);
-    if (!(plan->extras[0] = variable(OS_MARK_VARIABLE, outer_marks ? outer_marks : "", mark)) ||
-        (cmd->slot_env && !(plan->extras[1] = variable(cmd->slot_env, "", slot))))
+    snprintf(mark, sizeof mark, "%llu", (unsigned long long)child->attempt.tree.mark);
+    if (!(plan->extras[0] = variable(OS_MARK_VARIABLE, mark, outer_marks)) ||
+        (cmd->slot_env && !(plan->extras[1] = variable(cmd->slot_env, slot, NULL))))
         return -ENOMEM;
     plan->argv = command_argv(cmd, slot);
     plan->env = environment_merge(child->environment, cmd->env, plan->extras);
@@ -45,13 +47,34 @@ static int plan_strings(struct plan *plan, const struct child *child)
 }
 
 /* The host may have closed its descriptor, and opened another file under the same number. We check
- * our own copy, so that it cannot do so between the check and the spawn. */
+ * a copy of our own, so that it cannot do so between the check and the spawn.
+ *
+ * But closing a copy of a regular file would drop the host's fcntl locks on it. So there we use the
+ * host's descriptor, and check that just before the spawn and just after. The exception is 0, 1 or
+ * 2 for another stream, which in the child an earlier dup2 may already have replaced. */
 static int plan_given(struct plan *plan, const struct child *child, int stream)
 {
-    plan->sources[stream] = fcntl(command_fd(&child->cmd, stream), F_DUPFD_CLOEXEC, STANDARD_FDS);
+    const int given = command_fd(&child->cmd, stream);
+    plan->is_borrowed[stream] =
+        child->files[stream].is_regular && (given >= STANDARD_FDS || given == stream);
+    if (plan->is_borrowed[stream]) {
+        plan->sources[stream] = given;
+        return 0;
+    }
+    plan->sources[stream] = fcntl(given, F_DUPFD_CLOEXEC, STANDARD_FDS);
     if (plan->sources[stream] < 0)
         return errno == EINVAL ? -EMFILE : -errno;
     return os_is_same_file(plan->sources[stream], &child->files[stream]) ? 0 : -EBADF;
+}
+
+static bool has_same_files(const struct plan *plan, const struct child *child, bool or_closed)
+{
+    for (int stream = 0; stream < STANDARD_FDS; stream++)
+        if (plan->is_borrowed[stream] &&
+            !os_is_same_file(plan->sources[stream], &child->files[stream]) &&
+            !(or_closed && fcntl(plan->sources[stream], F_GETFD) < 0))
+            return false;
+    return true;
 }
 
 static int plan_stream(struct plan *plan, struct child *child, int stream)
@@ -80,9 +103,9 @@ static int plan_stream(struct plan *plan, struct child *child, int stream)
 /* A child that is given the host's terminal as its input is meant to read it. */
 static bool shares_terminal(const struct child *child, const struct plan *plan)
 {
-    return child->cmd.share_terminal ||
-           (child->cmd.stdin_fd && tcgetsid(plan->sources[STDIN_FILENO]) == getsid(0) &&
-            tcgetpgrp(plan->sources[STDIN_FILENO]) == getpgrp());
+    const int input = plan->sources[STDIN_FILENO];
+    return child->cmd.share_terminal || os_terminal_stops_writers() ||
+           (child->cmd.stdin_fd && tcgetsid(input) == getsid(0) && tcgetpgrp(input) == getpgrp());
 }
 
 static int add_actions(posix_spawn_file_actions_t *actions, const struct plan *plan,
@@ -119,13 +142,19 @@ static int launch(struct child *child, const struct plan *plan, const char *path
     int rc = add_actions(&actions, plan, &child->cmd);
     for (int retry = 0; rc == 0; retry++) {
         child->attempt.started_at = clock_now();
-        rc = posix_spawn(&tree->leader, path, &actions, &attr, argv, plan->env);
+        rc = has_same_files(plan, child, false)
+                 ? posix_spawn(&tree->leader, path, &actions, &attr, argv, plan->env)
+                 : EBADF;
         if (rc != ETXTBSY || retry == BUSY_RETRIES)
             break;
         /* A script that was just written is still open in another spawn that is in flight. */
         const struct timespec pause = clock_timespec(WEIR_MS(1) << retry);
         nanosleep(&pause, NULL);
         rc = 0;
+    }
+    if (rc == 0 && !has_same_files(plan, child, true)) {
+        os_signal_child(tree->leader, SIGKILL);
+        child->attempt.output_error = EBADF;
     }
     if (rc == 0) {
         os_death_pipe_aim(&child->attempt.death_pipe, tree->leader, tree->has_own_group);
@@ -171,7 +200,6 @@ int spawn_child(struct child *child, weir_cause *cause)
 
     *cause = WEIR_CAUSE_START;
     struct plan plan = {.sources = {-1, -1, -1}};
-    child->attempt.tree.mark = os_mark_new();
     rc = plan_strings(&plan, child);
     if (rc == 0)
         rc = lookup_program(plan.argv[0], environment_get(plan.env, "PATH"), cmd->cwd, plan.path);
@@ -186,7 +214,8 @@ int spawn_child(struct child *child, weir_cause *cause)
         rc = launch_script(child, &plan);
 
     for (int fd = 0; fd < STANDARD_FDS; fd++)
-        os_close(&plan.sources[fd]);
+        if (!plan.is_borrowed[fd])
+            os_close(&plan.sources[fd]);
     free(plan.argv);
     free(plan.env);
     free(plan.extras[0]);

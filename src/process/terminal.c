@@ -5,21 +5,12 @@
  * a pidfd does not pass on. So while there are children and a terminal, we look now and then. */
 #include "process/internal.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 /* A look at the leaders, or at a snapshot, is followed by a pause this many times as long. */
 enum { REST = 1000 };
-
-static bool host_has_terminal(void)
-{
-    int fd = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    const bool may_have = fd >= 0 || errno == EMFILE || errno == ENFILE;
-    os_close(&fd);
-    return may_have;
-}
+#define LONGEST_REST WEIR_SEC(30)
 
 static bool is_leader_stopped_for_terminal(const struct tree *tree)
 {
@@ -41,8 +32,8 @@ static bool has_any_stopped(const struct snapshot *snapshot)
  * descendant in a group of its own, as under timeout(1). */
 weir_ns terminal_check(struct processes *owner, struct snapshot *snapshot)
 {
-    const weir_ns start = clock_now();
-    if (!owner->reaper.children.first || !host_has_terminal())
+    const weir_ns start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    if (!owner->reaper.children.first || !os_has_terminal())
         return WEIR_FOREVER;
     const bool searches = snapshot && has_any_stopped(snapshot);
     list_each (it, &owner->reaper.children) {
@@ -59,10 +50,10 @@ weir_ns terminal_check(struct processes *owner, struct snapshot *snapshot)
     return terminal_rest(start);
 }
 
-weir_ns terminal_rest(weir_ns start)
+weir_ns terminal_rest(weir_ns cpu_at_start)
 {
-    const weir_ns now = clock_now(), rest = (now - start) * REST;
-    return now + (rest < TERMINAL_CHECK ? TERMINAL_CHECK
-                  : rest < WEIR_SEC(30) ? rest
-                                        : WEIR_SEC(30));
+    const weir_ns rest = (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_at_start) * REST;
+    return clock_now() + (rest < TERMINAL_CHECK ? TERMINAL_CHECK
+                          : rest < LONGEST_REST ? rest
+                                                : LONGEST_REST);
 }

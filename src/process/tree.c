@@ -35,13 +35,10 @@ static bool owns_group(const struct tree *tree, const struct snapshot *snapshot)
 
 /* Reading a mark costs system calls. Only an orphan needs it: a process that is younger than the
  * leader, and whose parent is not. */
-static bool is_marked_orphan(const struct tree *tree, const struct snapshot *snapshot,
-                             struct process *process, uint64_t since)
+static bool is_marked_orphan(const struct tree *tree, struct process *process, uint64_t since)
 {
-    if (process->born < since || !process->is_alive)
-        return false;
-    const struct process *parent = snapshot_find(snapshot, process->parent);
-    return (!parent || parent->born <= since) && process_has_mark(process, tree->mark);
+    return process->is_alive && process->born >= since && process->parent_born <= since &&
+           process_has_mark(process, tree->mark);
 }
 
 static struct members find_members(const struct tree *tree, struct snapshot *snapshot)
@@ -53,8 +50,8 @@ static struct members find_members(const struct tree *tree, struct snapshot *sna
     for (size_t i = 0; i < snapshot->count; i++) {
         struct process *process = &snapshot->processes[i];
         if ((has_group && process->group == tree->leader) ||
-            (process != leader &&
-             is_marked_orphan(tree, snapshot, process, leader ? leader->born : 0)))
+            (process != leader && (leader ? is_marked_orphan(tree, process, leader->born)
+                                          : process_has_mark(process, tree->mark))))
             add(&members, process);
     }
     for (size_t i = 0; i < tree->known_count; i++) {

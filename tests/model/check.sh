@@ -56,6 +56,6 @@ if [ "${1:-}" = long ]; then
 fi
 breaks 2 1 2 2 NOTHING -DNO_SECOND_LOOK
 breaks 2 1 1 2 NOTHING -DNO_PRODUCER_RECHECK
-breaks 2 1 2 2 NOTHING -DNO_PASS_ON
+breaks 2 1 2 3 NOTHING -DNO_PASS_ON
 breaks 2 1 2 2 PAUSE -DNO_WAKE_ON_RESUME
 breaks 2 1 2 2 RESIZE -DNO_LEFTOVERS

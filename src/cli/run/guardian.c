@@ -93,15 +93,17 @@ void guardian_mark(const struct guardian *guardian, uint64_t job, struct strings
     buffer_free(&variable);
 }
 
-void guardian_note_start(struct guardian *guardian, size_t slot, uint64_t job)
+void guardian_note_start(struct guardian *guardian, size_t slot, uint64_t job, uint64_t mark)
 {
-    atomic_store(&guardian->roll->jobs[slot], job);
+    atomic_store(&guardian->roll->jobs[slot].mark, mark);
+    atomic_store(&guardian->roll->jobs[slot].number, job);
 }
 
 void guardian_note_end(struct guardian *guardian, size_t slot, uint64_t job)
 {
     atomic_store(&guardian->roll->last_end, clock_read(CLOCK_BOOTTIME));
-    atomic_compare_exchange_strong(&guardian->roll->jobs[slot], &job, 0); /* the next may have it */
+    atomic_compare_exchange_strong(&guardian->roll->jobs[slot].number, &job,
+                                   0); /* the next may have it */
 }
 
 void guardian_dismiss(struct guardian *guardian)

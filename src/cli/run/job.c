@@ -198,7 +198,7 @@ static void on_launch(weir_job *handle, const weir_launch *launch, void *ctx)
     }
     job->slot = launch->slot - slot_base(run);
     snprintf(job->slot_text, sizeof job->slot_text, "%zu", launch->slot);
-    guardian_note_start(run->guardian, job->slot, job->values.number);
+    guardian_note_start(run->guardian, job->slot, job->values.number, launch->mark);
     if (run->options->verbose && launch->attempt != job->attempt) { /* a spawn may be put off */
         struct buffer line = {0};
         show(job, true, &line);

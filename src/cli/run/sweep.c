@@ -17,7 +17,7 @@ enum { MOST_PASSES = 1000, QUIET_PASSES = 3 };
 struct process {
     pid_t pid, parent, group;
     weir_ns born;   /* since boot */
-    uint64_t job;   /* 0 if its environment does not say */
+    uint64_t job;   /* 0 if its marks do not say */
     ino_t pipes[2]; /* its stdout and stderr; 0 if that is no pipe, or is our own */
     bool is_stopped;
 };
@@ -58,7 +58,11 @@ static bool read_process(const struct roll *roll, int directory, struct process 
             strstr(variable, mark))
             process->job = strtoull(strstr(variable, mark) + len, NULL, 10);
 
-    struct rlimit locks;
+    struct rlimit locks, tree;
+    if (!process->job && prlimit(process->pid, RLIMIT_RSS, NULL, &tree) == 0)
+        for (size_t slot = 0; slot < roll->slots; slot++)
+            if (tree.rlim_cur != 0 && atomic_load(&roll->jobs[slot].mark) == tree.rlim_cur)
+                process->job = atomic_load(&roll->jobs[slot].number);
     if (process->job ||
         (prlimit(process->pid, RLIMIT_LOCKS, NULL, &locks) == 0 && locks.rlim_cur == roll->run)) {
         enum {
@@ -126,7 +130,7 @@ static const struct process *find(const struct buffer *ours, pid_t pid)
 static bool is_running(const struct roll *roll, uint64_t job)
 {
     for (size_t slot = 0; slot < roll->slots; slot++)
-        if (atomic_load(&roll->jobs[slot]) == job)
+        if (atomic_load(&roll->jobs[slot].number) == job)
             return true;
     return false;
 }
@@ -137,10 +141,10 @@ static bool shares_output(const struct process *a, const struct process *b)
            (a->pipes[1] && a->pipes[1] == b->pipes[1]);
 }
 
-/* After `env -i`, or when a server has written its title there, the environment names no job. Such
- * a process goes with its parent or the leader of its group. Failing those, it is a daemon only
- * if nothing ties it to a running job: the run's death stopped each of those, and one that it was
- * still spawning is younger than `recently`. */
+/* After `env -i`, a process of an ended job names none, and nor does one that was born before the
+ * pool had marked its tree. Such a process goes with its parent or the leader of its group. Failing
+ * those, it is a daemon only if nothing ties it to a running job: the run's death stopped most of
+ * those, and one that it was still spawning is younger than `recently`. */
 static bool is_of_running_job(const struct roll *roll, const struct buffer *ours,
                               const struct process *process, weir_ns recently)
 {

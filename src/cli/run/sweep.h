@@ -16,7 +16,10 @@ struct roll {
     atomic_bool is_dismissed;
     _Atomic weir_ns last_end; /* of a job, since boot */
     size_t slots;
-    _Atomic uint64_t jobs[]; /* the number of the job in each slot, or 0 */
+    struct {
+        _Atomic uint64_t number; /* of the job in this slot, or 0 */
+        _Atomic uint64_t mark;   /* that the pool has given its tree */
+    } jobs[];
 };
 
 bool sweep_is_possible(void);
