@@ -311,6 +311,24 @@ START_TEST(every_waiter_hears_of_a_cancel)
     weir_job_release(jobs[1]);
 }
 
+static void *cancel(void *job)
+{
+    return (void *)(long)weir_job_cancel(job);
+}
+
+START_TEST(a_cancel_that_races_with_destroy_loses_no_callback)
+{
+    for (size_t round = 1; round <= scaled(2000); round++) {
+        pool = pool_with(.workers = 1);
+        weir_job *job = start_with(pool, fail_job, NULL, .done = count_done);
+        const pthread_t canceller = thread_of(cancel, job);
+        expect_eq(weir_pool_destroy(pool), 1);
+        expect_eq(counter, round);
+        expect_ok(join(canceller));
+        weir_job_release(job);
+    }
+}
+
 static void start_after_cancel(void *unused)
 {
     expect_eq((long)start_one(unused), -ECANCELED);
@@ -393,6 +411,7 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, a_long_chain_runs_or_is_cancelled_in_turn, 0, 2);
     tcase_add_loop_test(tests, every_waiter_hears_of_a_cancel, 0, 4);
     tcase_add_test(tests, cancelling_works_on_a_paused_pool_and_spares_tasks);
+    tcase_add_test(tests, a_cancel_that_races_with_destroy_loses_no_callback);
     tcase_add_test(tests, cancelled_timers_are_freed_at_once);
     tcase_add_test(tests, parked_polls_hold_no_worker);
     tcase_add_test(tests, an_urgent_poll_does_not_starve_the_queue);

@@ -233,7 +233,99 @@ START_TEST(one_of_two_that_wait_for_each_other_is_refused)
         weir_job_release(pair[i]);
 }
 
+static weir_job *outer;
+
+static int wait_for_outer(weir_job *self, void *unused)
+{
+    (void)self, (void)unused;
+    counter += weir_job_wait(outer, WEIR_FOREVER) == -EDEADLK;
+    return 0;
+}
+
+static int run_until_told(weir_job *self, void *unused)
+{
+    (void)unused;
+    counter++;
+    barrier_open(&barrier, 1);
+    eventually(weir_job_should_stop(self));
+    return 0;
+}
+
+/* It gives up on a job that it has lent its slot to, once that has started. */
+static int lend_and_time_out(weir_job *self, void *waits_back)
+{
+    outer = self;
+    weir_job *borrower =
+        start_with(pool, waits_back ? wait_for_outer : run_until_told, NULL, .group = group);
+    while (counter == 0)
+        expect(weir_job_wait(borrower, WEIR_MS(20)) != -EDEADLK);
+    expect_ok(weir_job_cancel(borrower));
+    weir_job_release(borrower);
+    return 0;
+}
+
+START_TEST(a_lender_whose_wait_times_out_gets_a_slot_back)
+{
+    group = group_with(pool, .limit = _i ? 1 : 2);
+    barrier_init(&barrier);
+    if (!_i) /* this one ends while the borrower runs on */
+        weir_job_release(start_with(pool, barrier_job, &barrier, .group = group));
+    finish(start_with(pool, lend_and_time_out, _i ? &counter : NULL, .group = group));
+    expect_ok(weir_group_destroy(group));
+}
+
+static int want_mutex(weir_job *self, void *unused)
+{
+    (void)self, (void)unused;
+    return pthread_mutex_lock(&mutex) || pthread_mutex_unlock(&mutex);
+}
+
+static int wait_behind_one_that_is_stuck(weir_job *self, void *unused)
+{
+    (void)self;
+    pthread_mutex_lock(&mutex);
+    weir_job_release(start_with(pool, want_mutex, unused, .group = group));
+    weir_job_release(start_with(pool, count_job, &counter, .group = group));
+    finish(start_with(pool, count_job, &counter, .group = group));
+    return pthread_mutex_unlock(&mutex);
+}
+
+START_TEST(a_waiter_gets_past_a_job_in_line_that_wants_its_mutex)
+{
+    replace_pool(WEIR_POOL_OPTS(.workers = 1));
+    group = group_with(pool, .limit = 2);
+    finish(make_job(pool, wait_behind_one_that_is_stuck, NULL, NULL));
+    expect_ok(weir_group_destroy(group));
+}
+
 /* ---- Threads ---- */
+
+static int take_a_while(weir_job *self, void *unused)
+{
+    (void)self, (void)unused;
+    gauge_enter(&gauge);
+    usleep(2000);
+    gauge_leave(&gauge);
+    return 0;
+}
+
+static int collect_one_by_one(weir_job *self, void *unused)
+{
+    (void)self;
+    weir_group *own = group_with(pool, .collect = true);
+    for (int i = 0; i < 100; i++)
+        weir_job_release(start_with(pool, take_a_while, unused, .group = own));
+    for (weir_job *job; weir_group_next(own, WEIR_FOREVER, &job) == 0;)
+        weir_job_release(job);
+    return weir_group_destroy(own);
+}
+
+/* Beside the workers there may be a proxy, and a stand-in that has yet to step down. */
+START_TEST(a_loop_of_waits_does_not_multiply_the_workers)
+{
+    finish(make_job(pool, collect_one_by_one, NULL, NULL));
+    expect(gauge.peak <= 4);
+}
 
 static size_t max_threads;
 
@@ -379,6 +471,9 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, time_stalled_by_the_host_does_not_count);
     tcase_add_loop_test(tests, a_callback_that_waits_for_its_own_childs_slot_is_refused, 0, 2);
     tcase_add_test(tests, one_of_two_that_wait_for_each_other_is_refused);
+    tcase_add_loop_test(tests, a_lender_whose_wait_times_out_gets_a_slot_back, 0, 2);
+    tcase_add_test(tests, a_waiter_gets_past_a_job_in_line_that_wants_its_mutex);
+    tcase_add_test(tests, a_loop_of_waits_does_not_multiply_the_workers);
     tcase_add_loop_test(tests, many_waiters_stay_within_max_threads, 0, 2);
     tcase_add_loop_test(tests, callers_of_a_loop_stay_within_max_threads, 0, 2);
     tcase_add_test(tests, recursion_past_every_stack_is_refused);

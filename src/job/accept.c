@@ -50,6 +50,7 @@ static void fill(weir_job *job, struct sched *sched, struct work work, const wei
     job->dependants.first = NULL;
     job->is_urgent = opts->urgent;
     job->is_plain_member = job->is_in_attempt = job->wants_call = job->gave_way = false;
+    job->is_first_run = false;
     job->holds = 0;
     if (work.body) {
         job->body = work.body;

@@ -7,7 +7,8 @@
  *     2. Job C has the slot of H, and waits for job D of G.
  *
  * A is then waiting, by way of B and C, for D. So A lends D its slot, and no more jobs of G are at
- * work than before. A circle with no such slot in it cannot be broken, and is refused. */
+ * work than before. A lends even if another job of G would have freed a slot in time, since that
+ * may never end. A circle with no such slot in it cannot be broken, and is refused. */
 #include "job/internal.h"
 
 static bool must_end_first(const struct wait *wait, const weir_job *job)
@@ -26,7 +27,24 @@ static bool has_wanted_slot(const struct wait *wait, const weir_job *job)
     return job_holds(job, HOLD_SLOT) && limit == holds_limit(job, HOLD_SLOT);
 }
 
+/* A cheap test that spares most waits the searches. */
+static bool may_hold_up_another(const struct wait *wait)
+{
+    for (const struct frame *frame = wait->frame; frame; frame = frame->outer)
+        if (frame->job->group || frame->job->holds || (job_word(frame->job) & JOB_WATCHED))
+            return true;
+    return false;
+}
+
 /* ---- Lending ---- */
+
+static bool is_any_in_line(const struct wait *wait)
+{
+    bool is_any = job_state(wait->focus) == JOB_WAIT_LIMITS;
+    list_each (it, &wait->sched->sleepers_inside)
+        is_any |= job_state(wait_at(it)->focus) == JOB_WAIT_LIMITS;
+    return is_any;
+}
 
 struct search {
     struct wait *start;
@@ -40,13 +58,13 @@ static bool leads_back(struct search *search, struct wait *wait);
 static bool leads_back_through(struct search *search, const struct wait *wait, struct wait *other)
 {
     for (const struct frame *frame = other->frame; frame; frame = frame->outer) {
-        /* A detached job is still at work while its callback waits, so it has nothing to lend. */
-        const bool can_lend = frame->job->fn && has_wanted_slot(wait, frame->job);
-        if (!can_lend && !must_end_first(wait, frame->job))
+        const bool has_slot = has_wanted_slot(wait, frame->job);
+        if (!has_slot && !must_end_first(wait, frame->job))
             continue;
         if (other != search->start && !leads_back(search, other))
             return false;
-        if (can_lend && !search->lender) {
+        /* A detached job is still at work while its callback waits, so it has nothing to lend. */
+        if (has_slot && frame->job->fn && !search->lender) {
             search->lender = frame->job;
             search->borrower = wait->focus;
         }
@@ -71,7 +89,8 @@ static bool leads_back(struct search *search, struct wait *wait)
 bool circle_lend_slot(struct wait *wait)
 {
     struct search search = {.start = wait, .id = ++wait->sched->searches};
-    if (!leads_back(&search, wait) || !search.lender)
+    if (!may_hold_up_another(wait) || !is_any_in_line(wait) || !leads_back(&search, wait) ||
+        !search.lender)
         return false;
     holds_lend(search.lender, search.borrower);
     return true;
@@ -97,16 +116,16 @@ static void add_blockers(struct blockers *blockers, const struct wait *wait,
     }
 }
 
-/* Whether the wait cannot end unless `start` does, or a sleeper that is not marked as `free_mark`.
- */
-static bool is_held_up(const struct wait *wait, const struct wait *start, uint64_t free_mark)
+/* Whether `wait` needs a job that is on a stuck stack. For now, we take to be stuck the stack of
+ * `start`, and that of each untimed sleeper which this search has not freed. */
+static bool is_held_up(const struct wait *wait, const struct wait *start, uint64_t search)
 {
     struct blockers blockers = {.id = ++wait->sched->searches};
     if (wait->goal == GOAL_NEXT) /* any other member will do */
         return false;
     add_blockers(&blockers, wait, start);
     list_each (it, &wait->sched->sleepers_inside)
-        if (wait_at(it)->seen_in != free_mark && wait_at(it)->deadline == WEIR_FOREVER)
+        if (wait_at(it)->freed_in != search && wait_at(it)->deadline == WEIR_FOREVER)
             add_blockers(&blockers, wait, wait_at(it));
     return blockers.has_job ||
            (blockers.slots > 0 && blockers.slots >= wait->focus->plan.limit->used);
@@ -115,15 +134,17 @@ static bool is_held_up(const struct wait *wait, const struct wait *start, uint64
 /* Starts by taking every sleeper for stuck, and frees those that are held up by no stuck one. */
 bool circle_is_deadlock(struct wait *wait)
 {
-    const uint64_t free_mark = ++wait->sched->searches;
+    const uint64_t search = ++wait->sched->searches;
+    if (!may_hold_up_another(wait))
+        return false;
     for (bool has_freed = true; has_freed;) {
-        if (!is_held_up(wait, wait, free_mark))
+        if (!is_held_up(wait, wait, search))
             return false;
         has_freed = false;
         list_each (it, &wait->sched->sleepers_inside) {
             struct wait *other = wait_at(it);
-            if (other->seen_in != free_mark && !is_held_up(other, wait, free_mark)) {
-                other->seen_in = free_mark;
+            if (other->freed_in != search && !is_held_up(other, wait, search)) {
+                other->freed_in = search;
                 has_freed = true;
             }
         }

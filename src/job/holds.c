@@ -54,18 +54,49 @@ static void pass_on(struct limit *limit, enum hold hold)
     job_nudge(next);
 }
 
+static void end_loan(weir_job *lender)
+{
+    struct sched *sched = lender->sched;
+    lender->plan.borrower->plan.lender = NULL;
+    lender->plan.borrower = NULL;
+    list_each (it, &sched->sleepers_inside) { /* the lender may go on, or lend the slot again */
+        struct wait *wait = wait_at(it);
+        if (wait->job == lender || wait->focus->group == lender->group)
+            sleepers_wake(wait);
+    }
+}
+
+/* A lender that only waits to have its slot back comes before anyone in line. */
+static weir_job *waiting_lender(const weir_group *group)
+{
+    list_each (it, &group->sched->sleepers_inside)
+        if (wait_at(it)->goal == GOAL_SLOT && wait_at(it)->job->group == group)
+            return wait_at(it)->job;
+    return NULL;
+}
+
+bool holds_replace_loan(weir_job *lender)
+{
+    struct limit *slots = &lender->group->slots;
+    if (!limit_has_room(slots))
+        return false;
+    slots->used++;
+    end_loan(lender);
+    return true;
+}
+
 void holds_give_back(weir_job *job, enum hold hold)
 {
     if (!job_holds(job, hold))
         return;
     set_held(job, hold, false);
-    if (hold == HOLD_GROUP_SLOT && job->plan.lender) {
-        job->plan.lender->plan.borrower = NULL;
-        job->plan.lender = NULL;
-        sleepers_wake_inside(job->sched); /* the lender may go on, or lend it again */
-    } else {
+    weir_job *lender = hold != HOLD_GROUP_SLOT ? NULL
+                       : job->plan.lender      ? job->plan.lender
+                                               : waiting_lender(job->group);
+    if (lender)
+        end_loan(lender);
+    else
         pass_on(holds_limit(job, hold), hold);
-    }
 }
 
 void holds_give_back_all(weir_job *job)

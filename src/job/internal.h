@@ -2,8 +2,9 @@
  *
  * A job is plain or planned, and that is the one test for the fast path.
  *
- * - A plain job is a function that only needs a worker. It never takes sched->lock. Whoever moves
- *   it from QUEUED to RUNNING owns it until it has ended.
+ * - A plain job is a function that only needs a worker. Whoever moves it from QUEUED to RUNNING, to
+ *   run it or to cancel it, owns it. It takes sched->lock only at its end, and only if it is
+ * watched.
  * - A planned job may have to wait for something else. Its plan and every move are under
  *   sched->lock. Its owner gives a plain job a plan when it has to, and it then stays planned.
  *
@@ -13,8 +14,14 @@
  *     deadline, delay, result      in RUNNING, whoever runs it;     the same; the result by anyone
  *                                  otherwise under sched->lock      once the state is final
  *     is_in_attempt                as the state                     the same, and whoever runs it
- *     plan, dependants             under sched->lock                the same
+ *     position                     accept.c, before it is shared    anyone, as a hint
+ *     plan, dependants, holds,     under sched->lock                the same. For a plain job the
+ *     wants_call, gave_way,                                         last four stay 0.
+ *     is_first_run
  *     member                       under the lock of its list       the same
+ *
+ * While sched->lock is held, a job whose wait is over may be in sched->nudged under its old state.
+ * None is when the lock is free.
  *
  * A reference is held by the job itself until it ends, by each handle, by each ticket (a task that
  * tells a worker to look at the job), by a group that lists or has collected it, and by a wait.
@@ -40,7 +47,7 @@ enum job_state {
     JOB_WAIT_LIMITS, /* in the line of plan.limit */
     JOB_WAIT_RESUME, /* for a pause to end */
     JOB_QUEUED,      /* for a worker */
-    JOB_RUNNING,
+    JOB_RUNNING,     /* in its function, or in the hands of the layer that runs it detached */
     /* From here on the result is final. */
     JOB_WAIT_TURN,   /* for the earlier jobs of an ordered group */
     JOB_DONE_QUEUED, /* for a worker to call `done` */
@@ -131,6 +138,7 @@ struct weir_group {
     struct list runnable; /* planned members that only need a worker */
     struct list collected;
     size_t failures, unsuccessful;
+    bool has_had_detached;
     size_t users; /* the handle, and calls that block */
     int fd;
 
@@ -161,7 +169,8 @@ struct job_cache {
 /* Each worker counts and caches for itself, so plain jobs share no cache line. */
 struct job_local {
     struct job_cache cache;
-    atomic_long live; /* jobs accepted minus jobs ended here, not yet in counts.live */
+    struct proxy *proxy; /* the last that it started, while that is at work; under sched->lock */
+    atomic_long live;    /* jobs accepted minus jobs ended here, not yet in counts.live */
     struct tally tally;
 };
 
@@ -231,7 +240,8 @@ struct wait {
     /* While it sleeps. */
     struct link link;
     struct os_parker *parker; /* NULL once it has been woken */
-    uint64_t seen_in;         /* circle.c's */
+    uint64_t seen_in;         /* circle.c: the last search that has visited it ... */
+    uint64_t freed_in;        /* ... and the last that has found it not to be stuck */
 };
 
 /* ---- Small things that need no lock ---- */
@@ -365,13 +375,14 @@ void holds_give_back(weir_job *job, enum hold hold);
 void holds_give_back_all(weir_job *job);
 void holds_note_start(weir_job *job);
 void holds_end_interval(struct timer *timer);
+bool holds_replace_loan(weir_job *lender); /* with a free slot, if there is one */
 void holds_lend(weir_job *lender, weir_job *borrower);
 
 /* ---- sleepers.c. Under sched->lock. ---- */
 
 void sleepers_wake(struct wait *wait); /* if it sleeps */
 void sleepers_wake_inside(struct sched *sched);
-void sleepers_note_move(weir_job *job); /* or that it wants a callback */
+void sleepers_note_move(weir_job *job); /* after a move, or a request for a callback */
 void sleepers_note_end(weir_job *job);
 bool job_is_runnable(const weir_job *job);
 bool job_is_in_the_way(const weir_job *job,

@@ -71,10 +71,33 @@ static bool is_waiting(enum job_state state)
     return (state >= JOB_WAIT_DEPS && state <= JOB_WAIT_RESUME) || state == JOB_WAIT_TURN;
 }
 
+static bool has_all_its_slots(const weir_job *job)
+{
+    for (enum hold hold = 0; hold < HOLD_COUNT; hold++)
+        if (holds_limit(job, hold) && !job_holds(job, hold))
+            return false;
+    return true;
+}
+
+/* What must be true of a planned job as it enters a state. */
+static bool fits_state(const weir_job *job, enum job_state state, const struct list *list)
+{
+    switch (state) {
+    case JOB_WAIT_DEPS: return !job->holds && list == &job->plan.after->dependants;
+    case JOB_WAIT_TIME: return !job->holds && !list && job->sched->timers.is_started;
+    case JOB_WAIT_LIMITS: return list && !limit_has_room(job->plan.limit);
+    case JOB_WAIT_RESUME: return !job->is_in_attempt && has_all_its_slots(job);
+    case JOB_QUEUED: return job->fn && has_all_its_slots(job);
+    case JOB_RUNNING: return !list && has_all_its_slots(job);
+    default: return job->result.state != 0 && !job->holds && !job->wants_call;
+    }
+}
+
 /* For a planned job, under the lock. `list` is where it is to be found in its new state. */
 static void move_to(weir_job *job, enum job_state to, struct list *list)
 {
     const enum job_state from = job_state(job);
+    debug_assert(fits_state(job, to, list));
     job->sched->waiting = job->sched->waiting + is_waiting(to) - is_waiting(from);
     job_relist(job, list);
     if (to == JOB_RUNNING)
@@ -367,6 +390,14 @@ static void finish(weir_job *job, enum verdict verdict, struct worker *self)
                      verdict != VERDICT_HOPELESS, self);
 }
 
+/* Until sched_unlock finds no planned job. */
+static void keep_pool_open(struct sched *sched)
+{
+    if (!sched->is_holding)
+        pool_hold(sched->pool);
+    sched->is_holding = true;
+}
+
 static void add_plan(weir_job *job)
 {
     struct sched *sched = job->sched;
@@ -375,9 +406,7 @@ static void add_plan(weir_job *job)
     if (!job->group)
         list_append(&sched->ungrouped, &job->member);
     sched->planned++;
-    if (!sched->is_holding)
-        pool_hold(sched->pool);
-    sched->is_holding = true;
+    keep_pool_open(sched);
 }
 
 void sched_advance(struct sched *sched)
@@ -420,7 +449,8 @@ int job_queue_plain(weir_job *job, struct worker *self, struct wakeups *wakeups)
 }
 
 /* A job that can start at once goes through the ring, to keep its place among the tasks and to be
- * bound by the capacity. Its worker needs the lock first, so the rest can follow the ticket. */
+ * bound by the capacity. The ticket comes first, because it can be refused. A worker that takes it
+ * must wait for our lock, and so finds the job ready. */
 int job_launch(weir_job *job, struct worker *self, weir_job *after)
 {
     const bool awaits = after && job_mark(after, JOB_WATCHED) != JOB_ENDED;
@@ -434,8 +464,10 @@ int job_launch(weir_job *job, struct worker *self, weir_job *after)
         return rc;
     add_plan(job);
     job->plan.after = awaits ? after : NULL;
-    if (job->group)
+    if (job->group) {
         list_append(&job->group->members, &job->member);
+        job->group->has_had_detached |= !job->fn;
+    }
     advance(job, has_ticket);
     return 0;
 }
@@ -644,7 +676,7 @@ void job_let_next_start(weir_job *job, enum verdict coming)
     if (coming != VERDICT_SUCCESS && job->group && job->group->opts.max_failures)
         return;
     os_lock(&sched->lock);
-    if (job->wants_call)
+    if (job->wants_call && job_holds(job, HOLD_SLOT))
         list_remove(&sched->slot_calls, &job->body->link);
     holds_give_back(job, HOLD_SLOT);
     sched_unlock(sched);
@@ -662,7 +694,10 @@ void job_finish(weir_job *job, enum verdict verdict)
 
 void job_cancel(weir_job *job)
 {
-    job_mark(job, JOB_CANCELLED);
+    /* First. Once we have claimed the job, a worker can drop its ticket and find the pool drained.
+     */
+    if (job_mark(job, JOB_CANCELLED) == JOB_QUEUED)
+        keep_pool_open(job->sched);
     if (claim_plain(job, 0)) { /* so that it need not wait for a ring that is long, or paused */
         add_plan(job);
         job_nudge(job);

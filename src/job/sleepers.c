@@ -28,14 +28,6 @@ bool job_is_runnable(const weir_job *job)
     return state == JOB_QUEUED || state == JOB_DONE_QUEUED || job->wants_call;
 }
 
-static bool has_member_in_line(const struct list *line, const weir_group *group)
-{
-    list_each (it, line)
-        if (job_at(it)->group == group)
-            return true;
-    return false;
-}
-
 bool job_is_in_the_way(const weir_job *job, const weir_job *waiting)
 {
     if (!job->holds || job_state(waiting) != JOB_WAIT_LIMITS)
@@ -45,8 +37,7 @@ bool job_is_in_the_way(const weir_job *job, const weir_job *waiting)
         return job_holds(job, HOLD_SLOT);
     /* It waits for another member of its group, which may in turn be waiting for a slot. */
     return job->group == waiting->group ||
-           (job_holds(job, HOLD_SLOT) && (has_member_in_line(&slots->urgent, waiting->group) ||
-                                          has_member_in_line(&slots->line, waiting->group)));
+           (job_holds(job, HOLD_SLOT) && waiting->group->has_had_detached && limit_first(slots));
 }
 
 static bool is_about(const struct wait *wait, const weir_job *job)
@@ -73,7 +64,7 @@ void sleepers_note_move(weir_job *job)
     if (has_woken || !job->holds)
         return; /* the many that are only in line behind it can sleep on */
     list_each (it, &job->sched->sleepers_inside)
-        if (job_is_in_the_way(job, wait_at(it)->focus) && !wait_at(it)->proxy)
+        if (job_is_in_the_way(job, wait_at(it)->focus))
             sleepers_wake(wait_at(it));
 }
 

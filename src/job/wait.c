@@ -1,6 +1,6 @@
 /* Waiting, from outside and from inside.
  *
- * A waiter inside sees to it that what it needs gets run, so it depends on no other worker. It runs
+ * A waiter inside sees to it that what it needs gets run, so it needs no free worker. It runs
  * nothing else, because any other task might want a mutex that it holds. While it sleeps, the pool
  * may let a spare thread stand in, but that is only to keep the CPUs busy.
  *
@@ -12,13 +12,32 @@
 #include <errno.h>
 
 #define NAP WEIR_MS(1) /* for the pool to get to a job by itself */
+/* A proxy that spends longer on a job that is not the waiter's own may be stuck on its mutex. */
+#define PROXY_PATIENCE WEIR_MS(100)
 
-/* ---- Proxies ---- */
+/* ---- Proxies. From here on, all is under sched->lock, and may release it meanwhile. ---- */
 
 struct proxy {
     struct sched *sched;
-    struct wait *wait; /* NULL once the waiter has left; under sched->lock */
+    struct job_local *starter;
+    struct wait *wait; /* NULL once the waiter has left */
+    /* What it is running, and since when. The pointers are only to be compared. */
+    const weir_job *job;
+    const weir_group *group;
+    weir_ns since;
 };
+
+static bool is_at_our_work(const struct proxy *proxy, const struct wait *wait)
+{
+    return !proxy->job || proxy->job == wait->focus || (wait->group && proxy->group == wait->group);
+}
+
+static void let_proxy_go(struct wait *wait)
+{
+    if (wait->proxy)
+        wait->proxy->wait = NULL;
+    wait->proxy = NULL;
+}
 
 static void act_as_proxy(void *arg)
 {
@@ -26,40 +45,61 @@ static void act_as_proxy(void *arg)
     struct sched *sched = proxy->sched;
     struct worker *self = pool_current_worker();
     os_lock(&sched->lock);
-    for (bool is_first = true; proxy->wait; is_first = false) {
-        struct wait *wait = proxy->wait;
+    for (struct wait *wait; (wait = proxy->wait);) {
         const weir_job *focus = wait->focus;
         weir_job *job = needs_update(wait, self) ? needs_find_work(wait) : NULL;
-        if (!job || (job->gave_way && !is_first)) {
-            wait->proxy = NULL;
+        if (!job || (job->gave_way && proxy->job)) {
+            let_proxy_go(wait);
             sleepers_wake(wait);
             break;
         }
-        if (wait->focus != focus && wait->focus != job) /* it may have closed a circle */
+        *proxy = (struct proxy){sched, proxy->starter, wait, job, job->group, clock_now()};
+        /* A new focus may have closed a circle, and another's job needs the waiter's patience. */
+        if ((wait->focus != focus && wait->focus != job) || !is_at_our_work(proxy, wait))
             sleepers_wake(wait);
         job_run(job, self);
     }
+    if (proxy->starter->proxy == proxy)
+        proxy->starter->proxy = NULL;
     sched_unlock(sched);
     free(proxy);
 }
 
-/* From here on, each is under sched->lock and may release it meanwhile. */
 static enum hand_over start_proxy(struct wait *wait)
 {
+    struct job_local *local = worker_data(wait->worker)->local;
     struct proxy *proxy = malloc(sizeof *proxy);
     if (!proxy)
         return HAND_OVER_NEVER;
-    *proxy = (struct proxy){wait->sched, wait};
-    wait->proxy = proxy;
+    *proxy = (struct proxy){.sched = wait->sched, .starter = local, .wait = wait};
+    wait->proxy = local->proxy = proxy;
     sched_unlock(wait->sched);
     const enum hand_over outcome =
         pool_hand_over(wait->sched->pool, (struct task){act_as_proxy, proxy});
     os_lock(&wait->sched->lock);
     if (outcome != HAND_OVER_DONE) {
-        wait->proxy = NULL;
+        wait->proxy = local->proxy = NULL;
         free(proxy);
     }
     return outcome;
+}
+
+/* Until when the wait can leave its work to a proxy that exists, or 0 if it needs a new one. It
+ * takes over the proxy of this thread's last wait. Otherwise a loop of short waits would start a
+ * thread each time round, and run far more jobs at once than there are workers. */
+static weir_ns rely_on_proxy(struct wait *wait)
+{
+    struct proxy *last = worker_data(wait->worker)->local->proxy;
+    if (!wait->proxy && last && !last->wait) {
+        wait->proxy = last;
+        last->wait = wait;
+    }
+    if (wait->proxy && is_at_our_work(wait->proxy, wait))
+        return WEIR_FOREVER;
+    if (wait->proxy && !clock_passed(wait->proxy->since + PROXY_PATIENCE))
+        return wait->proxy->since + PROXY_PATIENCE;
+    let_proxy_go(wait);
+    return 0;
 }
 
 /* ---- The steps of a wait ---- */
@@ -88,64 +128,99 @@ bool wait_may_run_here(const struct wait *wait)
            worker_stack_room(wait->worker) == STACK_AMPLE;
 }
 
-/* What a waiter inside has tried since it last ran a job. */
-enum tried { TRIED_NOTHING, TRIED_NAP, TRIED_PROXY };
+/* What has happened since the waiter last ran a job. */
+struct tries {
+    bool has_napped, has_no_thread;
+};
 
-static int get_job_run(struct wait *wait, weir_job *job, enum tried *tried)
+static int run_here(struct wait *wait, weir_job *job, struct tries *tries)
 {
-    if (job->gave_way && *tried == TRIED_NOTHING) { /* or a poll could starve what it polls for */
-        *tried = TRIED_NAP;
-        sleep_until(wait, clock_now() + NAP);
-    } else if (*tried == TRIED_PROXY || (needs_directly(wait, job) && wait_may_run_here(wait))) {
-        if (worker_stack_room(wait->worker) == STACK_FULL)
-            return -EAGAIN;
-        *tried = TRIED_NOTHING;
+    *tries = (struct tries){0};
+    if (worker_stack_room(wait->worker) != STACK_FULL)
         job_run(job, wait->worker);
-    } else {
-        const enum hand_over outcome = start_proxy(wait);
-        *tried = outcome == HAND_OVER_NEVER ? TRIED_PROXY : TRIED_NOTHING;
-        if (outcome == HAND_OVER_LATER && needs_update(wait, wait->worker))
-            sleep_until(wait, clock_now() + NAP);
-    }
+    else if (wait->goal == GOAL_SLOT) /* which cannot be given up */
+        sleep_until(wait, clock_now() + NAP);
+    else
+        return -EAGAIN;
     return 0;
 }
 
-static int step_inside(struct wait *wait, enum tried *tried)
+static void run_by_proxy(struct wait *wait, struct tries *tries)
 {
-    const bool is_over = clock_passed(wait->deadline);
-    weir_job *job = wait->proxy || is_over ? NULL : needs_find_work(wait);
-    if ((!job || !needs_directly(wait, job)) && !is_over && circle_lend_slot(wait)) {
-        sched_advance(wait->sched);
+    const enum hand_over outcome = start_proxy(wait);
+    *tries = (struct tries){.has_napped = outcome != HAND_OVER_DONE,
+                            .has_no_thread = outcome == HAND_OVER_NEVER};
+    if (outcome == HAND_OVER_LATER && needs_update(wait, wait->worker))
+        sleep_until(wait, clock_now() + NAP);
+}
+
+/* Taking a slot back cannot be refused. The others in that circle look again, and one of them is.
+ */
+static int sleep_unless_stuck(struct wait *wait, weir_ns until)
+{
+    if (circle_is_deadlock(wait)) {
+        if (wait->goal != GOAL_SLOT)
+            return -EDEADLK;
+        list_each (it, &wait->sched->sleepers_inside)
+            if (wait_at(it)->goal != GOAL_SLOT)
+                sleepers_wake(wait_at(it));
+    }
+    sleep_until(wait, until);
+    return 0;
+}
+
+static int step_inside(struct wait *wait, struct tries *tries)
+{
+    if (clock_passed(wait->deadline))
+        return wait->frame && wait->focus == wait->frame->job ? -EDEADLK : -ETIMEDOUT;
+    weir_job *job = needs_find_work(wait);
+    const bool is_direct = job && needs_directly(wait, job);
+    if (job && job->gave_way && !tries->has_napped) { /* or a poll could starve what it polls for */
+        tries->has_napped = true;
+        sleep_until(wait, clock_now() + NAP);
         return 0;
     }
-    if (job)
-        return get_job_run(wait, job, tried);
-    *tried = TRIED_NOTHING;
-    if (wait->goal != GOAL_SLOT && !is_over && circle_is_deadlock(wait))
-        return -EDEADLK;
-    if (is_over)
-        return wait->frame && wait->focus == wait->frame->job ? -EDEADLK : -ETIMEDOUT;
-    sleep_until(wait, WEIR_FOREVER);
-    return 0;
+    if (is_direct && wait_may_run_here(wait))
+        return run_here(wait, job, tries);
+    if (circle_lend_slot(wait))
+        return 0;
+    if (job && tries->has_no_thread)
+        return run_here(wait, job, tries);
+
+    const weir_ns until = job ? rely_on_proxy(wait) : WEIR_FOREVER;
+    if (until == 0) {
+        run_by_proxy(wait, tries);
+        return 0;
+    }
+    if (!job && wait->proxy && !is_at_our_work(wait->proxy, wait))
+        let_proxy_go(wait); /* so that we are woken for the next job */
+    *tries = (struct tries){0};
+    return sleep_unless_stuck(wait, until);
+}
+
+static bool take_slot_back(const struct wait *wait)
+{
+    if (job_state(wait->root) == JOB_RUNNING)
+        return holds_replace_loan(wait->job);
+    job_recall_slot(wait->root);
+    return true;
 }
 
 static int pursue(struct wait *wait)
 {
-    enum tried tried = TRIED_NOTHING;
+    struct tries tries = {0};
     int rc = 0;
-    while (rc == 0 && needs_update(wait, wait->worker)) {
-        if (wait->goal == GOAL_SLOT && job_state(wait->root) != JOB_RUNNING)
-            job_recall_slot(wait->root);
-        else if (wait->worker)
-            rc = step_inside(wait, &tried);
+    for (; rc == 0 && needs_update(wait, wait->worker); sched_advance(wait->sched)) {
+        if (wait->goal == GOAL_SLOT && take_slot_back(wait))
+            continue;
+        if (wait->worker)
+            rc = step_inside(wait, &tries);
         else if (clock_passed(wait->deadline))
             rc = -ETIMEDOUT;
         else
             sleep_until(wait, WEIR_FOREVER);
-        sched_advance(wait->sched);
     }
-    if (wait->proxy)
-        wait->proxy->wait = NULL;
+    let_proxy_go(wait);
     /* If we were woken for a job and leave without running it, those in line behind it must. */
     weir_job *left = wait->worker && wait->focus ? needs_find_work(wait) : NULL;
     if (left && (job_word(left) & JOB_PLANNED))
@@ -220,8 +295,8 @@ static int await_end(weir_job *job, weir_ns timeout)
     return rc;
 }
 
-/* A plain job on the waiter's own stack, with no lock. Not for a waiter that has a slot, which the
- * job might borrow and leave with another. */
+/* A plain job on the waiter's own stack, with no lock. Not for a waiter that has a group slot: a
+ * wait inside that job could lend it out, and only wait_for_goal takes it back. */
 static bool run_at_once(weir_job *job)
 {
     struct worker *self = pool_worker(job->sched->pool);

@@ -7,7 +7,8 @@
 static void call_as_guest(struct worker *guest, struct task task)
 {
     struct pool *pool = guest->pool;
-    guest->stack_start = 0;
+    guest->stack_start = (uintptr_t)__builtin_frame_address(0);
+    guest->is_guest = true;
     guest->is_leaving = false;
     guest->outer = current_worker;
     current_worker = guest;

@@ -49,9 +49,9 @@ struct worker {
     size_t index;
 
     /* Its thread's own. */
-    struct worker *outer;  /* what a guest is in another pool */
-    uintptr_t stack_start; /* 0 for a guest */
-    bool is_leaving;
+    struct worker *outer; /* what a guest is in another pool */
+    uintptr_t stack_start;
+    bool is_guest, is_leaving;
     bool spin_pays; /* its last idle spell was short enough to have spun through */
     bool is_readys_turn;
     unsigned turn;
@@ -71,7 +71,7 @@ struct worker {
     bool is_joinable; /* nobody has joined `thread`, which has or last had this index */
     pthread_t thread;
 
-    /* Set by whoever chooses to wake it, and read once it is woken. */
+    /* Set under pool->lock by whoever chooses to wake it. Nobody else can until it sleeps again. */
     struct worker *next_woken;
     struct task handed;
     struct os_parker parker;

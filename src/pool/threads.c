@@ -25,13 +25,13 @@ static bool may_run_hooks(struct pool *pool)
 static void begin(struct worker *self)
 {
     struct pool *pool = self->pool;
-    if (self->is_joinable)
-        pthread_join(self->thread, NULL);
+    const bool has_predecessor = self->is_joinable;
+    const pthread_t predecessor = self->thread;
     char index[24];
     snprintf(index, sizeof index, "%zu", self->index);
     os_thread_name(pool->name, index);
     self->outer = NULL;
-    self->is_leaving = false;
+    self->is_guest = self->is_leaving = false;
     current_worker = self;
 
     os_lock(&pool->lock);
@@ -39,6 +39,10 @@ static void begin(struct worker *self)
     self->is_joinable = true;
     state_move(self, WORKER_BUSY);
     os_unlock(&pool->lock);
+    if (has_predecessor) {
+        pool_wake_if_needed(pool);
+        pthread_join(predecessor, NULL);
+    }
 }
 
 static void *thread_main(void *arg)
@@ -235,7 +239,7 @@ enum stack_room worker_stack_room(const struct worker *self)
 {
     const size_t size = self->pool->setup.opts.stack_size;
     const size_t used = self->stack_start - (uintptr_t)__builtin_frame_address(0);
-    if (!self->stack_start || self->is_leaving)
-        return STACK_TIGHT;
+    if (self->is_guest || self->is_leaving)
+        return used < size / 8 ? STACK_TIGHT : STACK_FULL;
     return used < size / 2 ? STACK_AMPLE : used < size / 4 * 3 ? STACK_TIGHT : STACK_FULL;
 }

@@ -29,13 +29,11 @@ mutant() {
 
 mutant 'the tail is published without release' pool/ring.h \
     's/store_release\(ring->tail/store_relaxed(ring->tail/' tsan pool
-mutant 'consumers take no lock' pool/ring.h '/os_(un)?lock\(&ring->take_lock/d' clang pool
-mutant 'a worker sleeps without a last look' pool/idle.c \
-    's/if \(last_look\(pool\)\)/if (was_woken \&\& last_look(pool))/' clang pool
-mutant 'a woken worker does not wake the next' pool/worker.c 's/if \(pass_on\)/if (!pass_on)/' clang pool
-mutant 'parked jobs do not hold the pool' job/park.c 's/\(sched->parked > 0\)/false/' clang job
-mutant 'waiters are released before done runs' job/settle.c \
-    's/^( +)job->done\(job, job->ctx\);/\1job_mark(job, JOB_ENDED);\n&/' clang job
-mutant 'a signal does not wait for spawns in flight' process/process.c \
-    's/while \(owner->spawning > 0\)/while (false)/' clang stop
+mutant 'workers take from the ring with no lock' pool/ring.c '/os_(un)?lock\(&ring->take_lock/d' clang pool
+mutant 'a worker sleeps without a second look' pool/idle.c '/the second look, which/d' clang pool
+mutant 'a woken worker does not wake the next' pool/worker.c '/^ +pass_on\(self/s/pass_on/(void)/' clang pool
+mutant 'planned jobs do not hold the pool' job/life.c 's/ && sched->planned == 0//' clang job
+mutant 'a lender goes on without its slot' job/wait.c 's/while \(own && /while (false \&\& /' clang starve
+mutant 'a signal does not wait for spawns in flight' process/inbox.c \
+    's/inbox->spawning \+ inbox->live == 0 && !inbox->signals/inbox->live == 0 \&\& !inbox->signals/' clang stop
 conclude
