@@ -32,8 +32,8 @@ CORE_SOURCES = \
 	src/os/thread.c src/os/thread.h \
 	src/pool/deque.c src/pool/deque.h src/pool/fork.c src/pool/fork.h src/pool/guest.c \
 	src/pool/idle.c src/pool/internal.h src/pool/loop.c src/pool/pace.c src/pool/pace.h \
-	src/pool/pool.c src/pool/pool.h src/pool/ring.c src/pool/ring.h src/pool/run.h \
-	src/pool/state.c src/pool/submit.c src/pool/threads.c src/pool/worker.c \
+	src/pool/pool.c src/pool/pool.h src/pool/reduce.c src/pool/ring.c src/pool/ring.h \
+	src/pool/run.h src/pool/state.c src/pool/submit.c src/pool/threads.c src/pool/worker.c \
 	src/process/child.c src/process/command.c src/process/environment.c \
 	src/process/environment.h src/process/inbox.c src/process/internal.h src/process/launch.c \
 	src/process/lookup.c src/process/outcome.c src/process/output.c src/process/process.c \
@@ -139,7 +139,8 @@ dist_doc_DATA = README docs/architecture.md docs/changelog.md docs/command.md do
 EXTRA_DIST += docs/demo.sh bench/publish.sh
 
 noinst_PROGRAMS += docs/examples/fanout docs/examples/gather docs/examples/payout \
-	docs/examples/pipeline docs/examples/event-loop docs/examples/gzip-all docs/examples/sweep
+	docs/examples/pipeline docs/examples/event-loop docs/examples/gzip-all docs/examples/sweep \
+	docs/examples/quicksort docs/examples/pi
 LDADD = libweir.la
 docs_examples_sweep_LDADD = libweir-ledger.la libweir.la
 
@@ -150,12 +151,12 @@ bin_PROGRAMS += weir-bench
 endif
 weir_bench_SOURCES = \
 	bench/bench.h bench/helpers.c bench/ledgers.c bench/ledgers.h bench/main.c \
-	bench/measure.c bench/plan.c bench/report.c \
+	bench/measure.c bench/plan.c bench/recursions.h bench/report.c \
 	bench/peers/textbook.c bench/peers/weir.c \
 	bench/scenarios/calls.c bench/scenarios/children.c bench/scenarios/command.c \
 	bench/scenarios/footprint.c bench/scenarios/futures.c bench/scenarios/hash.c \
 	bench/scenarios/latency.c bench/scenarios/loops.c bench/scenarios/spawn.c \
-	bench/scenarios/tasks.c bench/scenarios/timers.c
+	bench/scenarios/recursive.c bench/scenarios/tasks.c bench/scenarios/timers.c
 weir_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench $(GLIB_CFLAGS) $(LIBUV_CFLAGS) $(TBB_CFLAGS)
 weir_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 weir_bench_LDFLAGS = $(OPENMP_CFLAGS)
@@ -180,8 +181,13 @@ if HAVE_PTHREADPOOL
 weir_bench_SOURCES += bench/peers/pthreadpool.c
 weir_bench_LDADD += -lpthreadpool
 endif
+if HAVE_CONCURRENTQUEUE
+weir_bench_SOURCES += bench/peers/moodycamel.cpp
+endif
 if HAVE_TBB
 weir_bench_SOURCES += bench/peers/tbb.cpp
+endif
+if HAVE_CXX_PEER
 weir_bench_LINK = $(CXXLINK) $(weir_bench_LDFLAGS)
 else
 weir_bench_LINK = $(LINK) $(weir_bench_LDFLAGS)

@@ -46,6 +46,11 @@ WEIR_OPTIONAL([TBB], [tbb], [oneTBB as a peer in weir-bench], [
   PKG_CHECK_MODULES([TBB], [tbb >= 2021],
     [AC_COMPILE_IFELSE([AC_LANG_PROGRAM([#include <oneapi/tbb/version.h>])], [found=yes])], [:])
   AC_LANG_POP([C++])])
+WEIR_OPTIONAL([CONCURRENTQUEUE], [concurrentqueue], [concurrentqueue as a peer in weir-bench], [
+  AC_LANG_PUSH([C++])
+  AC_CHECK_HEADER([concurrentqueue/blockingconcurrentqueue.h], [found=yes])
+  AC_LANG_POP([C++])])
+AM_CONDITIONAL([HAVE_CXX_PEER], [test "$with_tbb$with_concurrentqueue" != nono])
 AC_OPENMP
 AC_ARG_ENABLE([bench], [AS_HELP_STRING([--disable-bench], [leave out weir-bench])])
 AM_CONDITIONAL([BUILD_BENCH], [test "$with_jansson" = yes && test "$enable_bench" != no])
@@ -66,5 +71,5 @@ AC_MSG_NOTICE([weir $PACKAGE_VERSION, for $prefix
   ledger:      SQLite $with_sqlite, PostgreSQL $with_libpq
   weir:        needs Jansson ($with_jansson) and libcsv ($with_csv)
   weir-bench:  needs Jansson ($with_jansson); peers: GLib $with_glib, libuv $with_libuv, dnl
-oneTBB $with_tbb, pthreadpool $with_pthreadpool
+oneTBB $with_tbb, pthreadpool $with_pthreadpool, concurrentqueue $with_concurrentqueue
   tests:       need Check ($with_check)])

@@ -12,12 +12,43 @@
 extern "C" {
 #endif
 
-enum { MAX_ENTRIES = 20, MAX_TARGETS = 3, MAX_ROUNDS = 99 };
+enum { MAX_ENTRIES = 20, MAX_TARGETS = 5, MAX_ROUNDS = 99 };
 
 struct trial;
 struct peer;
 typedef double measure_fn(const struct trial *trial, const struct peer *peer);
 typedef long value_fn(size_t index);
+
+/* ---- What the workloads of recursions.h take ---- */
+
+enum recursion { RECURSION_FIBONACCI, RECURSION_SEARCH, RECURSION_SORT, RECURSION_WALK };
+
+struct node {
+    uint64_t seed, result;
+};
+
+struct slice {
+    unsigned *items;
+    size_t count;
+};
+bool sort_or_split(const struct slice *slice, struct slice *low, struct slice *high);
+
+struct walk {
+    char **paths; /* of directories */
+    size_t count;
+    uint64_t bytes;
+};
+uint64_t list_directory(const char *path, struct walk *below);
+void free_listing(struct walk *walk);
+
+/* Folds n items into `count` sums. `merge` takes a pointer to that count as its argument. */
+enum { MOST_SUMS = 256 };
+struct reduction {
+    size_t n, count;
+    weir_fold_fn *fold;
+    weir_merge_fn *merge;
+    bool uneven;
+};
 
 /* ---- Peers. Whatever one cannot do is NULL. ---- */
 
@@ -36,6 +67,8 @@ struct peer {
     void (*parallel_for)(size_t n, weir_range_fn *fn, bool uneven);
     /* Runs trial->count programs, trial->workers at a time. Returns the bytes captured. */
     size_t (*capture)(const struct trial *trial, char *const *argv);
+    void (*recurse)(enum recursion which, void *arg);
+    void (*reduce)(struct reduction *reduction, uint64_t *sums);
 };
 
 void peer_register(const struct peer *peer);

@@ -50,14 +50,17 @@ double status_field(const char *name)
 
 static double steps_per_ns = 1;
 
-/* Arithmetic, not a clock: a task that is preempted must still do all its work. */
+/* Arithmetic, not a clock: a task that is preempted must still do all its work. Each call
+ * goes on from the last one's result, or the CPU would overlap short ones. */
 void burn(unsigned ns)
 {
-    uint64_t state = ns;
+    static _Thread_local uint64_t last;
+    uint64_t state = last;
     for (long steps = (long)(ns * steps_per_ns); steps > 0; steps--) {
         state = state * 6364136223846793005U + 1;
         __asm__ volatile("" : "+r"(state));
     }
+    last = state;
 }
 
 void burn_calibrate(void)

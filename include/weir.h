@@ -125,6 +125,29 @@ ptrdiff_t weir_submit_batch(weir_pool *pool, weir_task_fn *fn, void *const args[
 /* Returns when all of [0, n) is done. The caller takes part, and calls may nest. */
 int weir_for(weir_pool *pool, size_t n, weir_range_fn *fn, void *arg);
 
+/* ---- Fork-join and reductions. The caller takes part in these too, and they may nest. ---- */
+
+/* Makes both calls, side by side if a worker is free, and returns when both are done. */
+int weir_fork_join(weir_pool *pool, weir_task_fn *a, void *a_arg, weir_task_fn *b, void *b_arg);
+
+typedef struct {
+    size_t size;
+    size_t grain; /* every range but the last is a multiple of this; default: chosen for you */
+} weir_loop_opts;
+#define WEIR_LOOP_OPTS(...) WEIR_OPTS_(weir_loop_opts, __VA_ARGS__)
+
+int weir_for_with(weir_pool *pool, size_t n, weir_range_fn *fn, void *arg,
+                  const weir_loop_opts *opts);
+
+typedef void weir_fold_fn(size_t begin, size_t end, void *partial, void *arg);
+typedef void weir_merge_fn(void *left, const void *right, void *arg);
+
+/* *result comes in as the identity. Each range is folded into a copy of that, and neighbours are
+ * merged in order. The result is the same to the bit, in every run and for any number of workers.
+ */
+int weir_reduce(weir_pool *pool, size_t n, void *result, size_t result_size, weir_fold_fn *fold,
+                weir_merge_fn *merge, void *arg, const weir_loop_opts *opts);
+
 /* ---- Jobs: a function or a process, with an outcome ---- */
 
 typedef enum { WEIR_SUCCEEDED = 1, WEIR_FAILED, WEIR_TIMED_OUT, WEIR_CANCELLED } weir_state;

@@ -235,6 +235,33 @@ int weir_for(weir_pool *pool, size_t n, weir_range_fn *fn, void *arg)
     return rc < 0 ? rc : pool_for(pool->pool, n, 1, fn, arg);
 }
 
+int weir_for_with(weir_pool *pool, size_t n, weir_range_fn *fn, void *arg,
+                  const weir_loop_opts *user_opts)
+{
+    weir_loop_opts opts;
+    int rc = check(pool, fn);
+    if (rc < 0 || (rc = opts_read(&opts, user_opts)) < 0)
+        return rc;
+    return pool_for(pool->pool, n, opts.grain ? opts.grain : 1, fn, arg);
+}
+
+int weir_reduce(weir_pool *pool, size_t n, void *result, size_t result_size, weir_fold_fn *fold,
+                weir_merge_fn *merge, void *arg, const weir_loop_opts *user_opts)
+{
+    weir_loop_opts opts;
+    int rc = check(pool, result && result_size > 0 && result_size <= PTRDIFF_MAX && fold && merge);
+    if (rc < 0 || (rc = opts_read(&opts, user_opts)) < 0)
+        return rc;
+    return pool_reduce(pool->pool, n, opts.grain, result,
+                       (struct reducer){fold, merge, arg, result_size});
+}
+
+int weir_fork_join(weir_pool *pool, weir_task_fn *a, void *a_arg, weir_task_fn *b, void *b_arg)
+{
+    const int rc = check(pool, a && b);
+    return rc < 0 ? rc : pool_fork_join(pool->pool, a, a_arg, b, b_arg);
+}
+
 int weir_start(weir_pool *pool, weir_job_fn *fn, void *arg, const weir_job_opts *opts,
                weir_job **job)
 {

@@ -1,6 +1,8 @@
 /* OpenMP tasks and loops. The team has a thread for each worker and each producer. */
 #include "bench.h"
 
+#include <string.h>
+
 static int team;
 
 static void open_openmp(const struct trial *trial)
@@ -38,8 +40,49 @@ static void parallel_for(size_t n, weir_range_fn *fn, bool uneven)
     }
 }
 
+static void fork_join(weir_task_fn *a, void *a_arg, weir_task_fn *b, void *b_arg)
+{
+#pragma omp task
+    b(b_arg);
+    a(a_arg);
+#pragma omp taskwait
+}
+
+#include "recursions.h"
+
+static void recurse(enum recursion which, void *arg)
+{
+#pragma omp parallel num_threads(team)
+#pragma omp single
+    recursions[which](arg);
+}
+
+/* What a reduction clause turns into: private sums for each thread, merged at the end. */
+static void reduce(struct reduction *r, uint64_t *sums)
+{
+    const size_t n = r->n, block = (n - 1) / ((size_t)team * (r->uneven ? 256 : 1)) + 1;
+#pragma omp parallel num_threads(team)
+    {
+        uint64_t own[MOST_SUMS];
+        memset(own, 0, r->count * sizeof *own);
+        if (r->uneven) { /* NOLINT(bugprone-branch-clone): the schedules differ */
+#pragma omp for schedule(dynamic) nowait
+            for (size_t begin = 0; begin < n; begin += block)
+                r->fold(begin, begin + block < n ? begin + block : n, own, NULL);
+        } else {
+#pragma omp for schedule(static) nowait
+            for (size_t begin = 0; begin < n; begin += block)
+                r->fold(begin, begin + block < n ? begin + block : n, own, NULL);
+        }
+#pragma omp critical
+        r->merge(sums, own, &r->count);
+    }
+}
+
 static const struct peer peer = {.name = "OpenMP",
                                  .open = open_openmp,
                                  .produce_all = produce_all,
-                                 .parallel_for = parallel_for};
+                                 .parallel_for = parallel_for,
+                                 .recurse = recurse,
+                                 .reduce = reduce};
 PEER(peer)

@@ -1,8 +1,11 @@
 // oneTBB: task_group and parallel_for, in an arena with a slot for each worker and each producer.
 #include "bench.h"
 
+#include <algorithm>
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/parallel_invoke.h>
+#include <oneapi/tbb/parallel_reduce.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
@@ -58,8 +61,55 @@ void parallel_for(size_t n, weir_range_fn *fn, bool)
     });
 }
 
-constexpr peer tbb_peer = {"oneTBB", open_tbb, nullptr,   produce,      nullptr,
-                           nullptr,  nullptr,  fibonacci, parallel_for, nullptr};
+void fork_join(weir_task_fn *a, void *a_arg, weir_task_fn *b, void *b_arg)
+{
+    tbb::parallel_invoke([=] { a(a_arg); }, [=] { b(b_arg); });
+}
+
+#include "recursions.h"
+
+void recurse(recursion which, void *arg)
+{
+    arena->execute([=] { recursions[which](arg); });
+}
+
+class reducer
+{
+  public:
+    explicit reducer(reduction *job) : job(job)
+    {
+        std::fill_n(sums, job->count, 0);
+    }
+    reducer(const reducer &other, tbb::split) : reducer(other.job)
+    {
+    }
+    void operator()(const tbb::blocked_range<size_t> &part)
+    {
+        job->fold(part.begin(), part.end(), sums, nullptr);
+    }
+    void join(const reducer &other)
+    {
+        other.add_to(sums);
+    }
+    void add_to(uint64_t *total) const
+    {
+        job->merge(total, sums, &job->count);
+    }
+
+  private:
+    reduction *job;
+    uint64_t sums[MOST_SUMS];
+};
+
+void reduce(reduction *job, uint64_t *sums)
+{
+    reducer body(job);
+    arena->execute([&] { tbb::parallel_reduce(tbb::blocked_range<size_t>(0, job->n), body); });
+    body.add_to(sums);
+}
+
+constexpr peer tbb_peer = {"oneTBB", open_tbb,  nullptr,      produce, nullptr, nullptr,
+                           nullptr,  fibonacci, parallel_for, nullptr, recurse, reduce};
 
 } // namespace
 

@@ -87,6 +87,24 @@ static void parallel_for(size_t n, weir_range_fn *fn, bool uneven)
     require(weir_for(pool, n, fn, NULL) == 0);
 }
 
+static void fork_join(weir_task_fn *a, void *a_arg, weir_task_fn *b, void *b_arg)
+{
+    weir_fork_join(pool, a, a_arg, b, b_arg); /* the scenarios check the result */
+}
+
+#include "recursions.h"
+
+static void recurse(enum recursion which, void *arg)
+{
+    recursions[which](arg);
+}
+
+static void reduce(struct reduction *r, uint64_t *sums)
+{
+    require(weir_reduce(pool, r->n, sums, r->count * sizeof *sums, r->fold, r->merge, &r->count,
+                        NULL) == 0);
+}
+
 static void count_output(weir_job *job, void *bytes)
 {
     atomic_fetch_add((atomic_size_t *)bytes, weir_job_result(job)->out_len);
@@ -111,5 +129,7 @@ static const struct peer peer = {.name = "weir",
                                  .gather = gather,
                                  .fibonacci = fibonacci,
                                  .parallel_for = parallel_for,
-                                 .capture = capture};
+                                 .capture = capture,
+                                 .recurse = recurse,
+                                 .reduce = reduce};
 PEER(peer)

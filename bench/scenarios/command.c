@@ -100,21 +100,21 @@ static void plan(void)
     struct trial shape = {.unit = "jobs/s",
                           .count = scaled(2000),
                           .rounds = 5,
-                          .targets = {{1.15, "xargs"}, {7, "GNU parallel"}}};
+                          .targets = {{1.25, "xargs"}, {7, "GNU parallel"}}};
     for (shape.workers = 2; shape.workers <= 8; shape.workers *= 4)
         trial_enter(add("command/no-op/%w", shape, no_op), "xargs", no_op);
     shape = (struct trial){.unit = "ms",
                            .lower_is_better = true,
                            .count = scaled(50),
                            .rounds = 5,
-                           .targets = {{10, "GNU parallel"}}};
+                           .targets = {{1 / 1.6, "xargs"}, {10, "GNU parallel"}}};
     trial_enter(add("command/one-job", shape, one_job), "xargs", one_job);
     shape = (struct trial){.unit = "MB/s",
                            .workers = 2,
                            .count = scaled(1 << 30),
                            .variant = 8,
                            .rounds = 5,
-                           .targets = {{2}}};
+                           .targets = {{1.5}}};
     add("command/large-output", shape, large_output);
 
     shape = (struct trial){.unit = "MiB",

@@ -46,9 +46,13 @@ static double idle_cpu(const struct trial *trial, const struct peer *peer)
 
 static void plan(void)
 {
-    struct trial shape = {
-        .unit = "µs", .lower_is_better = true, .workers = 2, .count = scaled(1000)};
+    struct trial shape = {.unit = "µs",
+                          .lower_is_better = true,
+                          .workers = 2,
+                          .count = scaled(1000),
+                          .targets = {{1, "textbook"}}};
     trial_enter_peers(trial_add("pool/create-destroy", &shape), "weir textbook GLib", life_cycle);
+    shape.targets[0].ratio = 0;
     shape.unit = "MiB";
     shape.count = scaled(10000000);
     shape.ceiling = 8;

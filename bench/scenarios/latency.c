@@ -65,7 +65,7 @@ static void plan(void)
     trial_enter_peers(trial_add("latency/p99", &shape), "weir GLib libuv", single);
     shape.variant = 50;
     shape.count = scaled(300) * BURST;
-    shape.targets[0].ratio = 0;
+    shape.targets[0].against = "textbook";
     trial_enter_peers(trial_add("latency/burst-of-200", &shape), "weir textbook GLib libuv",
                       bursts);
 }

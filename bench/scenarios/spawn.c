@@ -88,11 +88,12 @@ static double with_capture(const struct trial *trial, const struct peer *peer)
 static void plan(void)
 {
     for (size_t at_once = 2; at_once <= 8; at_once *= 4) {
-        const struct trial shape = {
-            .unit = "processes/s",
-            .workers = at_once,
-            .count = scaled(2000),
-            .targets = {{0.85, "posix_spawn"}, {1.25, "xargs"}, {25, "fork, big heap"}}};
+        const struct trial shape = {.unit = "processes/s",
+                                    .workers = at_once,
+                                    .count = scaled(2000),
+                                    .targets = {{at_once == 2 ? 0.92 : 0.95, "posix_spawn"},
+                                                {1.25, "xargs"},
+                                                {25, "fork, big heap"}}};
         struct trial *trial = trial_add("spawn/no-op/%w", &shape);
         trial_enter(trial, "weir", with_weir);
         trial_enter(trial, "posix_spawn", with_bare_threads);
@@ -103,7 +104,7 @@ static void plan(void)
         const struct trial shape = {.unit = "processes/s",
                                     .workers = at_once,
                                     .count = scaled(2000),
-                                    .targets = {{1.25}, {1.25, "GLib"}}};
+                                    .targets = {{1, "GLib-open-fds"}, {1.25, "GLib"}}};
         trial_enter_peers(trial_add("spawn/capture/%w", &shape), "weir GLib GLib-open-fds libuv",
                           with_capture);
     }

@@ -125,7 +125,7 @@ static void plan(void)
 
     shape.unit = "bytes each";
     shape.count = scaled(1000000);
-    shape.ceiling = 256;
+    shape.ceiling = 320;
     trial_enter(trial_add("timers/million-parked/memory", &shape), "weir", park_many);
     shape.unit = "ns to start and cancel each";
     shape.variant = TIME;

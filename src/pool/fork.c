@@ -187,7 +187,7 @@ static __attribute__((noinline)) int fork_join_slowly(struct pool *pool, weir_ta
     struct pair pair = {{a, a_arg}, {b, b_arg}};
     struct worker *self = worker_in(pool);
     if (!self)
-        return guest_call(pool, (struct task){fork_pair, &pair});
+        return pool_call(pool, (struct task){fork_pair, &pair});
     fork_join_fenced(self, pair.a, pair.b);
     return 0;
 }

@@ -56,8 +56,12 @@ static int call_remotely(struct pool *pool, struct task task)
 }
 
 /* A guest leaves the regulars' indexes alone: a stop hook may have freed what belongs to them. */
-int guest_call(struct pool *pool, struct task task)
+int pool_call(struct pool *pool, struct task task)
 {
+    if (worker_in(pool)) {
+        task.fn(task.arg);
+        return 0;
+    }
     os_lock(&pool->lock);
     const bool is_closed = load_relaxed(pool->closed);
     struct worker *guest = is_closed ? NULL : state_vacancy(pool, load_relaxed(pool->workers));

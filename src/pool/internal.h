@@ -11,8 +11,9 @@
  * Any worker may take from any of them. pool->lock guards the ring's tail, the ready list and the
  * state of every worker. No lock is held while a task runs.
  *
- * Calls point down this list: loop.c, fork.c, guest.c, submit.c and pool.c; threads.c; worker.c;
- * idle.c; state.c. One call points back up: a worker passes those it wakes to pool_wake. */
+ * Calls point down this list: loop.c and reduce.c; fork.c; guest.c, submit.c and pool.c; threads.c;
+ * worker.c; idle.c; state.c. One call points back up: a worker passes those it wakes to pool_wake.
+ */
 #ifndef WEIR_POOL_INTERNAL_H
 #define WEIR_POOL_INTERNAL_H
 
@@ -200,8 +201,8 @@ void worker_work(struct worker *self); /* until it is to leave */
 
 /* ---- guest.c ---- */
 
-/* Runs the task inside the pool, on behalf of an outside thread, and returns when it is done. */
-int guest_call(struct pool *pool, struct task task);
+/* Runs the task inside the pool, even if the caller is outside, and returns when it is done. */
+int pool_call(struct pool *pool, struct task task);
 
 /* ---- fork.c ---- */
 

@@ -135,8 +135,5 @@ int pool_for(struct pool *pool, size_t n, size_t grain, weir_range_fn *fn, void 
     loop.n = n;
     loop.grain = grain;
     loop.units = n / grain + (n % grain > 0);
-    if (!worker_in(pool))
-        return guest_call(pool, (struct task){run_loop, &loop});
-    run_loop(&loop);
-    return 0;
+    return pool_call(pool, (struct task){run_loop, &loop});
 }

@@ -121,7 +121,16 @@ enum hand_over {
 /* Runs the task at once, on a sleeping thread or a new one. With no lock held. */
 enum hand_over pool_hand_over(struct pool *pool, struct task task);
 
-/* ---- fork.c and loop.c ---- */
+/* ---- fork.c, loop.c and reduce.c ---- */
+
+struct reducer {
+    weir_fold_fn *fold;
+    weir_merge_fn *merge;
+    void *arg;
+    size_t size;
+};
+
+int pool_reduce(struct pool *pool, size_t n, size_t grain, void *result, struct reducer reducer);
 
 int pool_fork_join(struct pool *pool, weir_task_fn *a, void *a_arg, weir_task_fn *b, void *b_arg);
 int pool_for(struct pool *pool, size_t n, size_t grain, weir_range_fn *fn, void *arg);

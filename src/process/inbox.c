@@ -13,7 +13,7 @@ OS_THREAD_LOCAL struct processes *reaper_of_this_thread;
 static bool can_spawn(const struct inbox *inbox)
 {
     return inbox->pending.first && !inbox->frozen_at && !inbox->signals.first &&
-           inbox->spawning < inbox->most_spawning && inbox->spawning + inbox->live < inbox->ceiling;
+           inbox->spawning + inbox->live < inbox->ceiling;
 }
 
 bool inbox_add_pending(struct child *child)

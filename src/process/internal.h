@@ -131,7 +131,6 @@ struct inbox {
     size_t slot_count, first_free_slot;
     size_t spawning, live; /* children in STARTING, and from RUNNING to REAPING */
     size_t ceiling;        /* on their sum, while descriptors or pids are short */
-    size_t most_spawning;
     size_t backlog_bytes;            /* of all children */
     weir_ns frozen_at, frozen_for;   /* by a stop signal; frozen_at is 0 if not now */
     struct environment *environment; /* the latest copy */
@@ -147,7 +146,7 @@ struct reaper {
     weir_ns next_terminal_check, next_terminal_snapshot;
     int spare_fds[2]; /* closed to make room for reading /proc */
     pthread_t threads[MOST_REAPER_THREADS];
-    size_t thread_count, spawning_threads;
+    size_t thread_count, most_threads, spawning_threads;
     bool is_stopping;
 };
 

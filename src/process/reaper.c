@@ -159,7 +159,7 @@ static struct child *next_to_spawn(struct processes *owner)
 {
     struct reaper *reaper = &owner->reaper;
     if (reaper->spawning_threads + 1 == reaper->thread_count && reaper->spawning_threads > 0 &&
-        (reaper->thread_count == MOST_REAPER_THREADS || !inbox_can_spawn(owner) ||
+        (reaper->thread_count == reaper->most_threads || !inbox_can_spawn(owner) ||
          add_thread(owner) < 0))
         return NULL;
     struct child *child = inbox_begin_spawn(owner);
@@ -207,9 +207,8 @@ static int start_locked(struct processes *owner)
     if (rc < 0)
         return rc;
     sched_set_slots(owner->sched, setup->opts.processes ? setup->opts.processes : cpus);
-    os_lock(&owner->inbox.lock);
-    owner->inbox.most_spawning = cpus > FIRST_THREADS - 1 ? cpus : FIRST_THREADS - 1;
-    os_unlock(&owner->inbox.lock);
+    owner->reaper.most_threads = cpus < FIRST_THREADS ? FIRST_THREADS
+                                 : cpus < MOST_REAPER_THREADS ? cpus + 1 : MOST_REAPER_THREADS;
     hold_spare_fds(owner);
     while (rc == 0 && owner->reaper.thread_count < FIRST_THREADS)
         rc = add_thread(owner);

@@ -18,6 +18,14 @@ test_gather() {
     same "$(cut -d' ' -f3 out | paste -sd' ')" '1 2 6 24 120 720 5040 40320 362880'
 }
 
+test_sort() {
+    prints '200000 of 200000 in place' quicksort
+}
+
+test_pi() {
+    prints 3.1415926536 pi
+}
+
 test_payout() {
     gives 0 payout
     # A bill's timeout is one second, which a checker can use up.

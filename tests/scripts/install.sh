@@ -38,7 +38,7 @@ exports_its_header() {
 test_from_a_tarball() {
     make -s -C "$build" dist
     tar -xf "$build"/weir-*.tar.gz
-    install_from weir-*/ --without-tbb --without-glib
+    install_from weir-*/ --without-{tbb,glib,concurrentqueue}
     links_both_ways
     exports_its_header weir src/weir.sym
     exports_its_header weir-ledger src/ledger/weir-ledger.sym
@@ -66,7 +66,7 @@ test_the_library_alone_from_a_clone() {
     git -C "$source" rev-parse 2>/dev/null || return 0 # this is a tarball
     git clone -q "$source" clone
     (cd clone && autoreconf -i 2>/dev/null)
-    install_from clone --without-{check,sqlite,libpq,jansson,csv,glib,libuv,tbb,pthreadpool}
+    install_from clone --without-{check,sqlite,libpq,jansson,csv,glib,libuv,tbb,pthreadpool,concurrentqueue}
     links_both_ways
     same "$(git -C clone status --porcelain)" ''
 }
