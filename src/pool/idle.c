@@ -90,7 +90,7 @@ static bool may_spin(const struct worker *self)
 {
     const struct pool *pool = self->pool;
     return self->spin_pays && !is_spare(self) &&
-           pool->in_state[WORKER_SEARCHING] <= pool->setup.affinity.count / 2;
+           pool->spinners < pool->setup.affinity.count / 2;
 }
 
 /* Under the lock. Accepted work must not depend on starting a thread, so the last one stays. */
@@ -140,14 +140,18 @@ bool idle_await_work(struct worker *self)
                    !pool->is_paused;
         if (!has_work && is_wanted && (has_slept || may_spin(self))) {
             const bool spins = may_spin(self);
+            pool->spinners += spins;
             os_unlock(&pool->lock);
             has_work = (has_slept && count_work(pool, 0) > 0) || (spins && spin_for_work(pool));
             os_lock(&pool->lock);
+            pool->spinners -= spins;
         }
         if (has_work || pool->is_stopping || !sleep_until_woken(self, wakeups))
             break;
         has_slept = true;
-        self->spin_pays = true; /* if its waker has taken the task back, it is likely to again */
+        /* If its waker has taken the task back, it is likely to again. But a callback that someone
+         * else has got to first is mostly a child's, which needs the CPU more. */
+        self->spin_pays = !self->is_woken_for_ready;
     }
     if (load_relaxed(self->state) != WORKER_BUSY) /* pool_hand_over has seen to that */
         state_move(self, has_work ? WORKER_BUSY : WORKER_LEAVING);

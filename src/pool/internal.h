@@ -74,6 +74,7 @@ struct worker {
 
     /* Set under pool->lock by whoever chooses to wake it. Nobody else can until it sleeps again. */
     struct worker *next_woken;
+    bool is_woken_for_ready;
     struct task handed;
     struct os_parker parker;
 };
@@ -109,6 +110,7 @@ struct pool {
     bool is_paused;
     unsigned room_wanted; /* ALERT_HALF_ROOM, ALERT_ANY_ROOM or 0 */
     size_t in_state[WORKER_STATES];
+    size_t spinners; /* searchers that are on a CPU, and not just on their way */
     size_t filled;                        /* indexes below `workers` that are not vacant */
     struct list sleepers, spare_sleepers; /* the latest first */
     struct list leftovers;                /* workers that stopped with tasks of their own queued */

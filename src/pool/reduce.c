@@ -1,104 +1,88 @@
 /* weir_reduce.
  *
- * The result must have the same bits whoever runs what. So the ranges, and the order of the merges,
- * are a binary tree that depends on the count and the grain alone. Each fork is one of its nodes.
- */
+ * The result must have the same bits whoever runs what. So the ranges depend on the arguments alone,
+ * never on timing or on the workers. A loop folds each into a partial result of its own, and the
+ * caller merges those in order. */
 #include "pool/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { ON_STACK = 128, ALIGNMENT = 64, FEWEST_RANGES = 32, MOST_RANGES = 512 };
+enum {
+    ALIGNMENT = 64, /* no two partials share a cache line */
+    SMALL_LOOP = 1 << 20,
+    FEW_RANGES = 32,    /* by default for a small loop, where each range's overhead tells ... */
+    MANY_RANGES = 128,  /* ... and for a large one */
+    MOST_RANGES = 4096, /* with a grain */
+    FEWEST_RANGES = 8,
+    MEMORY = 8 << 20 /* for all partials, unless that leaves too few */
+};
 
 struct reduction {
-    struct pool *pool;
     struct reducer reducer;
     const void *identity;
-    size_t grain;
-    atomic_bool lacks_memory;
+    size_t n, length; /* of each range but the last */
+    char *partials;
+    size_t stride;
 };
 
-struct node {
-    struct reduction *reduction;
-    size_t begin, ranges, end;
-    void *partial;
-};
-
-/* A partial result that starts as the identity. */
-struct partial {
-    _Alignas(ALIGNMENT) char room[ON_STACK];
-    char *bytes; /* NULL if memory ran out */
-};
-
-static void partial_init(struct partial *partial, struct reduction *reduction)
+static size_t divide_up(size_t a, size_t b)
 {
-    const size_t size = reduction->reducer.size;
-    partial->bytes = size <= ON_STACK
-                         ? partial->room
-                         : aligned_alloc(ALIGNMENT, (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
-    if (partial->bytes)
-        memcpy(partial->bytes, reduction->identity, size);
-    else
-        store_relaxed(reduction->lacks_memory, true);
+    return a / b + (a % b > 0);
 }
 
-static void partial_free(struct partial *partial)
+static size_t range_length(size_t n, size_t grain, size_t stride)
 {
-    if (partial->bytes != partial->room)
-        free(partial->bytes);
+    const size_t wanted = grain ? MOST_RANGES : n < SMALL_LOOP ? FEW_RANGES : MANY_RANGES;
+    const size_t fit = MEMORY / stride > FEWEST_RANGES ? MEMORY / stride : FEWEST_RANGES;
+    grain += grain == 0;
+    const size_t units = divide_up(n, grain), each = divide_up(units, wanted < fit ? wanted : fit);
+    return each < units ? each * grain : n;
 }
 
-static void reduce_node(void *arg)
+static void fold_ranges(size_t first, size_t last, void *arg)
 {
-    const struct node *node = arg;
-    struct reduction *reduction = node->reduction;
-    const struct reducer *reducer = &reduction->reducer;
-    if (node->ranges == 1) {
-        reducer->fold(node->begin, node->end, node->partial, reducer->arg);
-        return;
+    const struct reduction *r = arg;
+    for (size_t i = first; i < last; i++) {
+        const size_t begin = i * r->length, left = r->n - begin;
+        r->reducer.fold(begin, begin + (left < r->length ? left : r->length),
+                        memcpy(r->partials + i * r->stride, r->identity, r->reducer.size),
+                        r->reducer.arg);
     }
-    struct partial other;
-    partial_init(&other, reduction);
-    if (!other.bytes)
-        return;
-    const size_t half = node->ranges / 2, middle = node->begin + half * reduction->grain;
-    struct node left = {reduction, node->begin, half, middle, node->partial};
-    struct node right = {reduction, middle, node->ranges - half, node->end, other.bytes};
-    pool_fork_join(reduction->pool, reduce_node, &left, reduce_node, &right);
-    reducer->merge(node->partial, other.bytes, reducer->arg);
-    partial_free(&other);
 }
 
-/* Enough ranges to balance a small loop of slow items, and more for a loop that can afford them. */
-static size_t default_grain(size_t n)
-{
-    size_t ranges = FEWEST_RANGES;
-    for (size_t items = n / 16384; items > 0 && ranges < MOST_RANGES; items /= 8)
-        ranges *= 2;
-    return n / ranges + (n % ranges > 0);
-}
+struct call {
+    struct pool *pool;
+    struct reduction *reduction;
+    size_t ranges;
+};
 
-static void do_nothing(void *unused)
+/* The merges are inside too, like any other code that the pool calls. */
+static void fold_and_merge(void *arg)
 {
-    (void)unused;
+    const struct call *call = arg;
+    struct reduction *r = call->reduction;
+    pool_for(call->pool, call->ranges, 1, fold_ranges, r);
+    for (size_t i = 1; i < call->ranges; i++)
+        r->reducer.merge(r->partials, r->partials + i * r->stride, r->reducer.arg);
 }
 
 int pool_reduce(struct pool *pool, size_t n, size_t grain, void *result, struct reducer reducer)
 {
-    grain = grain ? grain : default_grain(n);
-    struct reduction reduction = {pool, reducer, result, grain, false};
-    OS_ATOMIC(reduction.lacks_memory);
-    struct partial total;
-    partial_init(&total, &reduction);
-    if (!total.bytes)
+    _Alignas(ALIGNMENT) char room[FEW_RANGES * ALIGNMENT];
+    const size_t stride = divide_up(reducer.size, ALIGNMENT) * ALIGNMENT;
+    const size_t length = range_length(n, grain, stride), ranges = n > 0 ? divide_up(n, length) : 0;
+    if (ranges > SIZE_MAX / stride)
         return -ENOMEM;
-    struct node root = {&reduction, 0, n > 0 ? (n - 1) / grain + 1 : 0, n, total.bytes};
-    int rc = pool_call(pool, (struct task){n > 0 ? reduce_node : do_nothing, &root});
-    if (rc == 0 && load_relaxed(reduction.lacks_memory))
-        rc = -ENOMEM;
-    if (rc == 0)
-        memcpy(result, total.bytes, reducer.size);
-    partial_free(&total);
+    char *partials = ranges * stride <= sizeof room ? room : aligned_alloc(ALIGNMENT, ranges * stride);
+    if (!partials)
+        return -ENOMEM;
+    struct reduction reduction = {reducer, result, n, length, partials, stride};
+    const int rc = pool_call(pool, (struct task){fold_and_merge, &(struct call){pool, &reduction, ranges}});
+    if (rc == 0 && ranges > 0)
+        memcpy(result, partials, reducer.size);
+    if (partials != room)
+        free(partials);
     return rc;
 }

@@ -7,7 +7,7 @@
 
 #include "pool/pool.h"
 
-enum { RUN_MOST = 128 };
+enum { RUN_MOST = 128, RUN_SHORT = 32 };
 
 struct run {
     atomic_size_t next, end;
@@ -32,8 +32,7 @@ struct run_timing {
 /* How many of a queue's tasks to take: a short queue whole, and half of a longer one. */
 static inline size_t run_share(size_t length, size_t most)
 {
-    enum { SHORT = 32 };
-    const size_t share = length <= SHORT ? length : length / 2 + SHORT / 2;
+    const size_t share = length <= RUN_SHORT ? length : length / 2 + RUN_SHORT / 2;
     return share < most ? share : most;
 }
 

@@ -139,6 +139,7 @@ void state_rouse(struct worker *worker, struct wakeups *wakeups)
 {
     const bool is_new = load_relaxed(worker->state) == WORKER_VACANT;
     state_move(worker, is_new ? WORKER_STARTING : WORKER_SEARCHING);
+    worker->is_woken_for_ready = load_relaxed(worker->pool->ready_count) > 0;
     worker->next_woken = wakeups->first;
     wakeups->first = worker;
 }

@@ -44,7 +44,8 @@ static void spin_for_room(struct pool *pool, weir_ns deadline)
     }
     os_lock(&pool->lock);
     pool->producer_spins = false;
-    look_for_room(pool);
+    if (ring_length(ring) <= ring->capacity / 2)
+        look_for_room(pool);
 }
 
 /* Only the first in line asks the workers for a wake-up; it wakes the second as it leaves. */

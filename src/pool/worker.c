@@ -54,8 +54,8 @@ static void let_producer_lead(struct worker *self, weir_ns last_look)
 static bool take_ring(struct worker *self, struct task *task)
 {
     struct run_timing *timing = &self->timing;
-    timing->count = ring_take(&self->pool->ring, timing->most, task, &self->run);
-    return timing->count > 0;
+    struct ring *ring = &self->pool->ring;
+    return ring_length(ring) > 0 && (timing->count = ring_take(ring, timing->most, task, &self->run)) > 0;
 }
 
 static bool take_deque(struct worker *self, struct deque *deque, enum deque_end end,
@@ -123,7 +123,7 @@ static bool refill(struct worker *self, struct task *task)
     struct pool *pool = self->pool;
     struct run_timing *timing = &self->timing;
     const weir_ns last_look = timing->taken_at, now = clock_now();
-    const bool has_caught_up = timing->count > 1 && timing->count < timing->most;
+    const bool has_caught_up = timing->count > 1 && timing->count < timing->most && timing->count <= RUN_SHORT;
     time_last_run(timing, now);
     const unsigned turn = self->turn++;
     if (take_stale_run(self, now, task) || (turn % 64 == 63 && steal(self, task)) ||
