@@ -197,7 +197,7 @@ endif
 
 SUITES = tests/check-pool tests/check-cpu tests/check-for tests/check-job tests/check-wait \
 	tests/check-group tests/check-property tests/check-spawn tests/check-output tests/check-stop \
-	tests/check-starve tests/check-host
+	tests/check-starve tests/check-host tests/check-fork tests/check-scale
 SCRIPT_SUITES = tests/scripts/ledger.sh tests/scripts/faults.sh tests/scripts/ledger-failures.sh \
 	tests/scripts/ledger-identity.sh tests/scripts/ledger-reading.sh tests/scripts/ledger-api.sh \
 	tests/scripts/stopping.sh tests/scripts/habits.sh tests/scripts/values.sh \
@@ -245,6 +245,11 @@ tests_check_starve_SOURCES = tests/starve.c
 tests_check_starve_LDADD = $(TEST_LIBS)
 tests_check_host_SOURCES = tests/host.c
 tests_check_host_LDADD = $(TEST_LIBS)
+tests_check_fork_SOURCES = tests/fork.c
+tests_check_fork_LDADD = $(TEST_LIBS) -lm
+tests_check_scale_SOURCES = tests/scale.c
+tests_check_scale_LDADD = $(TEST_LIBS)
+tests_check_scale_LDFLAGS = -Wl,--wrap=os_park,--wrap=os_unpark
 tests_check_terminal_SOURCES = tests/terminal.c
 tests_check_terminal_LDADD = $(TEST_LIBS)
 tests_check_ledger_SOURCES = tests/ledger.c

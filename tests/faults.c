@@ -27,6 +27,17 @@ static void add_range(size_t begin, size_t end, void *total)
     *(atomic_size_t *)total += end - begin;
 }
 
+static void add_length(size_t begin, size_t end, void *sum, void *unused)
+{
+    (void)unused;
+    *(size_t *)sum += end - begin;
+}
+
+static void add_first(void *left, const void *right, void *unused)
+{
+    add_length(0, *(const size_t *)right, left, unused);
+}
+
 static int poll_once(weir_job *self, void *asked)
 {
     return atomic_exchange((atomic_bool *)asked, true) ? 0 : weir_again(self, 1000);
@@ -52,6 +63,11 @@ static void run_functions(void)
     note(weir_submit(pool, count_task, &ended));
     const int rc = weir_for(pool, 100, add_range, &total);
     expect_eq(total, rc == 0 ? 100 : 0);
+    size_t sums[100] = {0};
+    const int reduced =
+        weir_reduce(pool, 100, sums, sizeof sums, add_length, add_first, NULL, NULL);
+    expect_eq(sums[0], reduced == 0 ? 100 : 0);
+    note(weir_fork_join(pool, count_task, &ended, count_task, &total));
     if (weir_group_create(&group, pool, WEIR_GROUP_OPTS(.limit = 1, .collect = true)) == 0)
         expect(weir_group_fd(group) >= 0 || errno == EMFILE);
     note(weir_start(pool, poll_once, &asked, WEIR_JOB_OPTS(.group = group, .done = count_done),

@@ -141,6 +141,24 @@ START_TEST(the_caller_never_takes_the_index_of_a_retired_worker)
     expect_ok(weir_pool_destroy(pool));
 }
 
+static void check_grain(size_t begin, size_t end, void *marks)
+{
+    expect(begin % 48 == 0 && (end % 48 == 0 || end == 100001));
+    visit(begin, end, marks);
+}
+
+START_TEST(ranges_are_multiples_of_the_grain)
+{
+    static unsigned char marks[100001];
+    pool = pool_with(.workers = 3);
+    expect_ok(weir_for_with(pool, sizeof marks, check_grain, marks, WEIR_LOOP_OPTS(.grain = 48)));
+    expect_ok(weir_for_with(pool, sizeof marks, visit, marks, WEIR_LOOP_OPTS(.grain = SIZE_MAX)));
+    expect_eq(weir_for_with(pool, 1, visit, marks, &(weir_loop_opts){0}), -EINVAL);
+    for (size_t i = 0; i < sizeof marks; i++)
+        expect_eq(marks[i], 2);
+    expect_ok(weir_pool_destroy(pool));
+}
+
 static void set_up_slowly(size_t begin, size_t end, void *ranges)
 {
     (void)begin, (void)end;
@@ -195,6 +213,7 @@ void add_tests(Suite *suite)
     tcase_add_loop_test(tests, loops_nest_from_every_side, 1, 4);
     tcase_add_test(tests, slow_items_reach_every_worker);
     tcase_add_test(tests, others_take_over_from_a_slow_item);
+    tcase_add_test(tests, ranges_are_multiples_of_the_grain);
     tcase_add_test(tests, ranges_that_are_costly_to_set_up_are_few);
     tcase_add_loop_test(tests, ranges_have_the_callers_floating_point_modes, 0, 2);
     tcase_add_test(tests, a_loop_needs_no_free_worker);

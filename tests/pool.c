@@ -216,7 +216,7 @@ START_TEST(no_work_waits_while_a_worker_sleeps)
     barrier_init(&barrier);
     for (size_t round = 0; round < scaled(3000) + 8; round++) {
         for (size_t i = 0; round % 4 == 3 && i < scaled(2000); i++)
-            expect_ok(weir_submit(pool, count_task, &counter)); /* a flood, so some will nap */
+            expect_ok(weir_submit(pool, count_task, &counter)); /* a flood, so that runs are long */
         for (int i = 0; i < WORKERS; i++) {
             args[i] = &barrier;
             if (round % 4 == 0 || round % 4 == 3)
@@ -231,6 +231,59 @@ START_TEST(no_work_waits_while_a_worker_sleeps)
         if (round % 3 == 0)
             expect_ok(weir_pool_drain(pool, WEIR_FOREVER));
     }
+    expect_ok(weir_pool_destroy(pool));
+}
+
+/* Leaves the only free worker with a long run, in which one task blocks it. */
+static void queue_run_behind_a_barrier(size_t after)
+{
+    barrier_init(&barrier);
+    expect_ok(weir_pool_pause(pool));
+    for (size_t i = 0; i < 300 + after; i++)
+        expect_ok(weir_submit_timed(pool, i == 299 ? barrier_task : count_task,
+                                    i == 299 ? (void *)&barrier : &counter, 0));
+    expect_ok(weir_pool_resume(pool));
+    barrier_await(&barrier, 1);
+}
+
+START_TEST(tasks_in_a_run_count_against_the_capacity)
+{
+    pool = pool_with(.workers = 1, .capacity = 1000);
+    queue_run_behind_a_barrier(700);
+    size_t room = 0;
+    while (weir_submit_timed(pool, count_task, &counter, 0) == 0)
+        room++;
+    expect(room == 300 && stats_of(pool).queued == 1000);
+    barrier_open(&barrier, 1);
+    expect_ok(weir_pool_destroy(pool));
+}
+
+static atomic_size_t others;
+
+START_TEST(no_task_is_stuck_behind_a_slow_one_while_the_ring_stays_busy)
+{
+    pool = pool_with(.workers = 2);
+    queue_run_behind_a_barrier(700);
+    while (counter < 999)
+        expect_ok(weir_submit(pool, count_task, &others));
+    barrier_open(&barrier, 1);
+    expect_ok(weir_pool_destroy(pool));
+}
+
+/* With two workers, a task can be passed by others while it is on its way to the CPU. But no worker
+ * may hold any back, so all but one of those before it have started. */
+static void start_in_order(void *index)
+{
+    expect(++counter + 1 >= (size_t)index + 1);
+    for (const weir_ns end = clock_now() + MICROSECONDS(10); clock_now() < end;) {
+    }
+}
+
+START_TEST(longer_tasks_start_in_order_of_arrival)
+{
+    pool = pool_with(.workers = 2);
+    for (size_t i = 0; i < scaled(10000); i++)
+        expect_ok(weir_submit(pool, start_in_order, (void *)i));
     expect_ok(weir_pool_destroy(pool));
 }
 
@@ -599,6 +652,9 @@ void add_tests(Suite *suite)
     tcase_add_test(tests, a_batch_says_how_many_it_took);
     tcase_add_loop_test(tests, submitting_from_inside_spills_over_even_after_close, 1, 4);
     tcase_add_test(tests, no_work_waits_while_a_worker_sleeps);
+    tcase_add_test(tests, tasks_in_a_run_count_against_the_capacity);
+    tcase_add_test(tests, no_task_is_stuck_behind_a_slow_one_while_the_ring_stays_busy);
+    tcase_add_test(tests, longer_tasks_start_in_order_of_arrival);
     tcase_add_test(tests, a_task_that_resubmits_itself_starves_nobody);
     tcase_add_test(tests, two_pools_are_independent);
     tcase_add_test(tests, pausing_under_load_loses_nothing);

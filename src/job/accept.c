@@ -20,31 +20,32 @@ static int check_opts(const struct sched *sched, const weir_job_opts *opts)
 }
 
 /* The thread starts while the job can still be refused. weir_again is the one later reason. */
-static bool needs_timer(struct work work, const weir_job_opts *opts)
+static bool needs_timer(const struct work *work, const weir_job_opts *opts)
 {
     return opts->delay_ns || (opts->attempts > 1 && opts->backoff_ns) ||
-           (opts->group && opts->group->opts.interval_ns) || (work.body && work.body->again_ns);
+           (opts->group && opts->group->opts.interval_ns) || (work->body && work->body->again_ns);
 }
 
-static bool is_plain(struct work work, const weir_job_opts *opts)
+static bool is_plain(const struct work *work, const weir_job_opts *opts)
 {
-    return work.fn && !opts->after && !opts->urgent && !needs_timer(work, opts) &&
+    return work->fn && !opts->after && !opts->urgent && !needs_timer(work, opts) &&
            (!opts->group || group_is_plain(opts->group));
 }
 
-static void fill(weir_job *job, struct sched *sched, struct work work, const weir_job_opts *opts)
+static void fill(weir_job *job, struct sched *sched, const struct work *work,
+                 const weir_job_opts *opts)
 {
     job->max_attempts = opts->attempts ? opts->attempts : 1;
     job->sched = sched;
-    job->fn = work.fn;
-    job->arg = work.arg;
+    job->fn = work->fn;
+    job->arg = work->arg;
     job->done = opts->done;
     job->timeout = opts->timeout_ns ? opts->timeout_ns : WEIR_FOREVER;
     job->deadline = 0;
     job->position = 0;
     job->result = (weir_result){0};
     job->group = opts->group;
-    job->ctx = opts->ctx ? opts->ctx : work.arg;
+    job->ctx = opts->ctx ? opts->ctx : work->arg;
     job->backoff = opts->backoff_ns;
     job->delay = opts->delay_ns;
     job->dependants.first = NULL;
@@ -52,15 +53,16 @@ static void fill(weir_job *job, struct sched *sched, struct work work, const wei
     job->is_plain_member = job->is_in_attempt = job->wants_call = job->gave_way = false;
     job->is_first_run = false;
     job->holds = 0;
-    if (work.body) {
-        job->body = work.body;
+    if (work->body) {
+        job->body = work->body;
         job->body->job = job;
         job->result.code = -1;
-        job->result.out = job->result.err = work.body->no_output;
+        job->result.out = job->result.err = work->body->no_output;
     }
 }
 
-static int refusal(const struct sched *sched, const struct worker *self, const weir_group *group)
+static inline int refusal(const struct sched *sched, const struct worker *self,
+                          const weir_group *group)
 {
     if (self ? worker_is_leaving(self) : pool_is_closed(sched->pool))
         return -ESHUTDOWN;
@@ -93,7 +95,7 @@ static int send_plain(weir_job *job, struct worker *self)
 }
 
 /* A close is under this lock too, so the job either is refused or holds the pool before a drain. */
-static int send_planned(weir_job *job, struct worker *self, struct work work,
+static int send_planned(weir_job *job, struct worker *self, const struct work *work,
                         const weir_job_opts *opts)
 {
     struct sched *sched = job->sched;
@@ -109,7 +111,7 @@ static int send_planned(weir_job *job, struct worker *self, struct work work,
 
 enum { RING_IS_FULL = -ETIMEDOUT, TOO_MANY_JOBS = -EBUSY };
 
-static inline int try_accept(struct sched *sched, struct worker *self, struct work work,
+static inline int try_accept(struct sched *sched, struct worker *self, const struct work *work,
                              const weir_job_opts *opts, weir_job **handle)
 {
     weir_job *job;
@@ -133,7 +135,7 @@ static inline int try_accept(struct sched *sched, struct worker *self, struct wo
 }
 
 /* From outside only, for nothing is ever full inside. */
-static int accept_when_there_is_room(struct sched *sched, struct work work,
+static int accept_when_there_is_room(struct sched *sched, const struct work *work,
                                      const weir_job_opts *opts, weir_job **handle, int rc)
 {
     const int refused = refusal(sched, NULL, opts->group);
@@ -157,8 +159,8 @@ static int accept_when_there_is_room(struct sched *sched, struct work work,
     return rc;
 }
 
-static inline int accept(struct sched *sched, struct work work, const weir_job_opts *user_opts,
-                         weir_job **handle)
+static inline int accept(struct sched *sched, const struct work *work,
+                         const weir_job_opts *user_opts, weir_job **handle)
 {
     static const weir_job_opts defaults;
     weir_job_opts copy;
@@ -176,11 +178,11 @@ static inline int accept(struct sched *sched, struct work work, const weir_job_o
 int job_accept_function(struct sched *sched, weir_job_fn *fn, void *arg, const weir_job_opts *opts,
                         weir_job **handle)
 {
-    return accept(sched, (struct work){.fn = fn, .arg = arg}, opts, handle);
+    return accept(sched, &(struct work){.fn = fn, .arg = arg}, opts, handle);
 }
 
 int job_accept_detached(struct sched *sched, struct job_body *body, const weir_job_opts *opts,
                         weir_job **handle)
 {
-    return accept(sched, (struct work){.body = body}, opts, handle);
+    return accept(sched, &(struct work){.body = body}, opts, handle);
 }

@@ -257,19 +257,14 @@ struct wait wait_begin(struct sched *sched, weir_ns timeout)
 
 /* ---- Waiting for one job. With no lock held. ---- */
 
-/* Most short jobs end before a thread could sleep and wake. If many are queued, the caller is
- * probably about to wait for those too, and following right behind the worker would take each
- * job's cache lines from it while it works. */
-static bool spin_for(const weir_job *job, weir_ns now, weir_ns until)
+/* Most short jobs end before a thread could sleep and wake. */
+static bool spin_for(const weir_job *job, weir_ns until)
 {
-    const weir_ns gap = pool_backlog(job->sched->pool) > 8 ? MICROSECONDS(3) : 0;
     do {
         os_relax();
-        if (gap)
-            os_spin_until(now + gap);
         if (job_state(job) == JOB_ENDED)
             return true;
-    } while ((now = clock_now()) < until);
+    } while (clock_now() < until);
     return false;
 }
 
@@ -284,7 +279,7 @@ static int await_end(weir_job *job, weir_ns timeout)
     const weir_ns limit = start + POOL_SPIN < wait.deadline ? start + POOL_SPIN : wait.deadline;
     const bool may_help = wait.worker && job_state(job) != JOB_RUNNING;
     const bool has_ended = pool_setup(sched->pool)->affinity.count > 1 && !may_help &&
-                           load_relaxed(sched->spin_pays) && spin_for(job, start, limit);
+                           load_relaxed(sched->spin_pays) && spin_for(job, limit);
     if (has_ended && !(wait.frame && wait.frame->job->group))
         return 0;
     os_lock(&sched->lock);

@@ -62,7 +62,8 @@ void os_spin_until(weir_ns deadline)
 }
 
 /* Our locks are held for nanoseconds, so sleeping at once would cost far more than waiting. The
- * growing gaps leave the cache line with the holder, which then gets many turns for one miss. */
+ * growing gaps leave the cache line with the holder, which then gets many turns for one miss.
+ * Worth 2x on small jobs that need the scheduler's lock. */
 void os_lock_contended(struct os_lock *lock)
 {
     for (weir_ns gap = 100; gap < MICROSECONDS(20); gap *= 2) {

@@ -21,7 +21,7 @@ void deque_init(struct deque *deque);
 void deque_free(struct deque *deque);
 int deque_make_room(struct deque *deque);
 void deque_shrink(struct deque *deque); /* by the owner: gives a burst's memory back */
-/* As ring_take does. */
+/* Takes one task, and puts up to `most - 1` more into the caller's empty run. Returns how many. */
 size_t deque_take(struct deque *deque, enum deque_end end, size_t most, struct task *first,
                   struct run *run);
 /* By the owner: takes the task back if it is still at that position. */

@@ -89,8 +89,7 @@ static bool spin_for_work(const struct pool *pool)
 static bool may_spin(const struct worker *self)
 {
     const struct pool *pool = self->pool;
-    return self->spin_pays && !is_spare(self) &&
-           pool->spinners < pool->setup.affinity.count / 2;
+    return self->spin_pays && !is_spare(self) && pool->spinners < pool->setup.affinity.count / 2;
 }
 
 /* Under the lock. Accepted work must not depend on starting a thread, so the last one stays. */

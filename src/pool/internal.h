@@ -111,7 +111,7 @@ struct pool {
     unsigned room_wanted; /* ALERT_HALF_ROOM, ALERT_ANY_ROOM or 0 */
     size_t in_state[WORKER_STATES];
     size_t spinners; /* searchers that are on a CPU, and not just on their way */
-    size_t filled;                        /* indexes below `workers` that are not vacant */
+    size_t filled;   /* indexes below `workers` that are not vacant */
     struct list sleepers, spare_sleepers; /* the latest first */
     struct list leftovers;                /* workers that stopped with tasks of their own queued */
     struct list urgent, ready;

@@ -168,11 +168,6 @@ const struct pool_setup *pool_setup(const struct pool *pool)
     return &pool->setup;
 }
 
-size_t pool_backlog(const struct pool *pool)
-{
-    return ring_length(&pool->ring);
-}
-
 void pool_stats(struct pool *pool, weir_stats *stats)
 {
     stats->max_threads = pool->setup.opts.max_threads;

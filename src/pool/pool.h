@@ -62,7 +62,6 @@ void pool_free(struct pool *pool);
 bool pool_is_closed(const struct pool *pool);
 bool pool_is_paused(const struct pool *pool);
 const struct pool_setup *pool_setup(const struct pool *pool);
-size_t pool_backlog(const struct pool *pool); /* tasks in the ring; a hint */
 void pool_stats(struct pool *pool, weir_stats *stats);
 
 /* The pool is not drained while it is held. */

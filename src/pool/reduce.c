@@ -1,8 +1,8 @@
 /* weir_reduce.
  *
- * The result must have the same bits whoever runs what. So the ranges depend on the arguments alone,
- * never on timing or on the workers. A loop folds each into a partial result of its own, and the
- * caller merges those in order. */
+ * The result must have the same bits whoever runs what. So the ranges depend on the arguments
+ * alone, never on timing or on the workers. A loop folds each into a partial result of its own, and
+ * the caller merges those in order. */
 #include "pool/internal.h"
 
 #include <errno.h>
@@ -75,11 +75,13 @@ int pool_reduce(struct pool *pool, size_t n, size_t grain, void *result, struct 
     const size_t length = range_length(n, grain, stride), ranges = n > 0 ? divide_up(n, length) : 0;
     if (ranges > SIZE_MAX / stride)
         return -ENOMEM;
-    char *partials = ranges * stride <= sizeof room ? room : aligned_alloc(ALIGNMENT, ranges * stride);
+    char *partials =
+        ranges * stride <= sizeof room ? room : aligned_alloc(ALIGNMENT, ranges * stride);
     if (!partials)
         return -ENOMEM;
     struct reduction reduction = {reducer, result, n, length, partials, stride};
-    const int rc = pool_call(pool, (struct task){fold_and_merge, &(struct call){pool, &reduction, ranges}});
+    const int rc =
+        pool_call(pool, (struct task){fold_and_merge, &(struct call){pool, &reduction, ranges}});
     if (rc == 0 && ranges > 0)
         memcpy(result, partials, reducer.size);
     if (partials != room)

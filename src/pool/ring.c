@@ -61,11 +61,11 @@ void ring_shrink(struct ring *ring)
         ring->limit = load_relaxed(ring->tail);
 }
 
-size_t ring_take(struct ring *ring, size_t most, struct task *first, struct run *run)
+size_t ring_take(struct ring *ring, size_t most, struct task *first, struct run *run, size_t *left)
 {
     os_lock(&ring->take_lock);
     const size_t head = load_relaxed(ring->head), mask = ring->size - 1;
-    if (ring->tail_seen - head < most) {
+    if (ring->tail_seen == head) {
         ring->tail_seen = load_acquire(ring->tail);
         OS_OBSERVE(&ring->tail);
     }
@@ -80,6 +80,7 @@ size_t ring_take(struct ring *ring, size_t most, struct task *first, struct run 
         OS_PUBLISH(&ring->head);
         atomic_store(&ring->head, head + count);
     }
+    *left = ring->tail_seen - head - count;
     os_unlock(&ring->take_lock);
     return count;
 }

@@ -18,12 +18,16 @@ struct run {
     } tasks[RUN_MOST];
 };
 
-/* What a worker knows of how long its tasks take. */
+/* What a worker knows of how long its tasks take, and how fast they come. */
 struct run_timing {
     size_t most;      /* for the next run */
     size_t count;     /* of the last; 0 if there is none to judge by */
     weir_ns taken_at; /* the last */
     bool is_tiny;     /* the last tasks were over before another thread could have helped */
+    /* Its view of the ring. */
+    size_t left_in_ring;
+    weir_ns looked_at;  /* the tail */
+    bool has_caught_up; /* with a stream of several tasks */
     /* The other worker's run that it is keeping an eye on. */
     size_t watched, watched_end;
     weir_ns watched_since;

@@ -129,8 +129,8 @@ struct inbox {
     pthread_cond_t signalled; /* a request is done; always broadcast */
     struct slot *slots;
     size_t slot_count, first_free_slot;
-    size_t spawning, live; /* children in STARTING, and from RUNNING to REAPING */
-    size_t ceiling;        /* on their sum, while descriptors or pids are short */
+    size_t spawning, live;           /* children in STARTING, and from RUNNING to REAPING */
+    size_t ceiling;                  /* on their sum, while descriptors or pids are short */
     size_t backlog_bytes;            /* of all children */
     weir_ns frozen_at, frozen_for;   /* by a stop signal; frozen_at is 0 if not now */
     struct environment *environment; /* the latest copy */

@@ -207,8 +207,9 @@ static int start_locked(struct processes *owner)
     if (rc < 0)
         return rc;
     sched_set_slots(owner->sched, setup->opts.processes ? setup->opts.processes : cpus);
-    owner->reaper.most_threads = cpus < FIRST_THREADS ? FIRST_THREADS
-                                 : cpus < MOST_REAPER_THREADS ? cpus + 1 : MOST_REAPER_THREADS;
+    owner->reaper.most_threads = cpus < FIRST_THREADS         ? FIRST_THREADS
+                                 : cpus < MOST_REAPER_THREADS ? cpus + 1
+                                                              : MOST_REAPER_THREADS;
     hold_spare_fds(owner);
     while (rc == 0 && owner->reaper.thread_count < FIRST_THREADS)
         rc = add_thread(owner);

@@ -35,6 +35,51 @@ exports_its_header() {
     done <in_header
 }
 
+# A user's ThreadSanitizer build, against a library that was built without it.
+finds_only_real_races() {
+    cat >races.c <<'END'
+#include <weir.h>
+static weir_pool *pool;
+static long cells[2000];
+static int bump_job(weir_job *self, void *cell) { ++*(long *)cell; return 0; }
+static void bump(void *cell) { ++*(long *)cell; }
+static void bump_range(size_t i, size_t end, void *unused) { while (i < end) cells[i++]++; }
+static void bump_all(void *unused) { for (int i = 0; i < 2000; i++) cells[i]++, weir_submit(pool, bump, &cells[i]); }
+int main(int argc, char **argv)
+{
+    weir_job *job;
+    weir_group *group;
+    weir_pool_create(&pool, WEIR_POOL_OPTS(.workers = 2));
+    for (int round = 0; round < 20; round++) {
+        for (int i = 0; i < 200; i++, weir_job_release(job)) {
+            weir_start(pool, bump_job, cells, NULL, &job);
+            cells[0] += argc > 1;
+            weir_job_wait(job, WEIR_FOREVER);
+            cells[0]++;
+        }
+        weir_group_create(&group, pool, NULL);
+        for (int i = 0; i < 2000; i++)
+            weir_start(pool, bump_job, &cells[i], WEIR_JOB_OPTS(.group = group), NULL);
+        weir_group_destroy(group);
+        weir_for(pool, 2000, bump_range, NULL);
+        weir_fork_join(pool, bump, cells, bump, cells + 1);
+        bump_all(NULL);
+        weir_pool_drain(pool, WEIR_FOREVER);
+        weir_submit(pool, bump_all, NULL);
+        weir_pool_drain(pool, WEIR_FOREVER);
+        weir_spawn(pool, WEIR_COMMAND(.argv = WEIR_ARGV("echo"), .capture = true), NULL, &job);
+        weir_job_wait(job, WEIR_FOREVER);
+        cells[0] += weir_job_result(job)->out[0];
+        weir_job_release(job);
+    }
+    return weir_pool_destroy(pool);
+}
+END
+    cc -g -fsanitize=thread races.c -o races $(pkg-config --cflags --libs weir)
+    gives 0 setarch -R ./races
+    gives 66 setarch -R ./races with-a-race
+}
+
 test_from_a_tarball() {
     make -s -C "$build" dist
     tar -xf "$build"/weir-*.tar.gz
@@ -47,6 +92,8 @@ test_from_a_tarball() {
     same "$(./sweep sweep.db | wc -l)" 40
     prints 'a' "$prefix/bin/weir" run echo ::: a
     "$prefix/bin/weir-bench" --quick --json tasks/ring16 | jq -es 'length == 8 and all(.median > 0)'
+
+    finds_only_real_races
 
     cat >user.cpp <<'END'
 #include <weir-ledger.h>

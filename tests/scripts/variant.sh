@@ -4,7 +4,7 @@
 set -eu
 source=$(cd "$(dirname "$0")/../.." && pwd)
 name=$1
-library='pool cpu for job wait group property spawn output stop starve host'
+library='pool cpu for job wait group property spawn output stop starve host fork'
 options='--disable-shared --disable-bench'
 cc=gcc flags='-O1 -g' wrapper=''
 ledger='ledger ledger-failures ledger-identity ledger-reading ledger-api'
