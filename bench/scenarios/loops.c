@@ -60,10 +60,12 @@ static double time_calls(const struct trial *trial, const struct peer *peer,
     peer->open(trial);
     call(peer); /* takes the page faults */
     const double start = seconds_now(), span = settings.quick ? 0.002 : 0.05;
-    double elapsed = 0;
-    for (*calls = 0; elapsed < span; elapsed = seconds_now() - start)
+    double elapsed;
+    *calls = 0;
+    do {
         for (const unsigned end = *calls + *calls / 4 + 1; *calls < end; ++*calls)
             call(peer);
+    } while ((elapsed = seconds_now() - start) < span);
     return elapsed / *calls * 1e6;
 }
 

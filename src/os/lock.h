@@ -40,7 +40,7 @@ size_t os_times_locked(enum lock_rank rank); /* by the calling thread */
 #else
 #define os_note_locking(lock) ((void)0)
 #define os_note_unlocking(lock) ((void)0)
-#define assert_held(lock) ((void)sizeof(lock))
+#define assert_held(lock) ((void)(lock))
 #define assert_none_held_from(rank) ((void)0)
 #endif
 #define assert_no_lock_held() assert_none_held_from(RANK_REAPER)

@@ -12,6 +12,7 @@ clang-format --dry-run --Werror "${c_files[@]}" "${other_files[@]}"
 shellcheck -x bootstrap .ci/run src/cli/completion.bash "${scripts[@]}"
 
 warnings=(-Wall -Wextra -Wconversion -Wshadow -Wvla -Werror -fsyntax-only)
+gcc "${flags[@]}" "${warnings[@]}" -DWEIR_DEBUG src/{os,pool,job,process}/*.c
 printf '%s\n' "${c_files[@]}" | xargs -P "$(nproc)" -n 16 gcc "${flags[@]}" "${warnings[@]}" -fopenmp
 gcc -std=c11 -pedantic -Wpadded "${warnings[@]}" -Iinclude -x c include/weir.h include/weir-ledger.h
 [ "$(uname -m)" != x86_64 ] || gcc -m32 -Wpadded "${warnings[@]}" -Iinclude -x c include/weir-ledger.h
@@ -26,6 +27,16 @@ for layers in base 'os base' 'pool os base' 'job pool os base' 'process job pool
         exit 1
     fi
 done
+for layer in pool job process; do
+    if grep -rn "#include \"$layer/" src | grep -v "^src/$layer/" | grep -v "$layer/$layer.h"; then
+        echo "Only $layer.h is for other layers."
+        exit 1
+    fi
+done
+if grep -rnE '<sys/(epoll|eventfd|timerfd|syscall|prctl)\.h>|"/proc' src/pool src/job src/process; then
+    echo "Linux's own calls belong in src/os."
+    exit 1
+fi
 for layers in common 'input common' 'template common' 'output common' 'ledger template common' \
     'options ledger output template input common' 'run options ledger output template input common'; do
     if grep -rn '#include "cli/' "src/cli/${layers%% *}" | grep -vE "\"cli/(${layers// /|})/"; then
