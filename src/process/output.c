@@ -16,7 +16,8 @@ enum {
     BULK = 256 << 10, /* after this much, a stream gets a larger pipe */
     TURN = 512 << 10, /* the most from one stream before the others get their turn */
     FULL_BACKLOG = 512 << 10,
-    /* Past this for all children, one that has ended keeps its slot until its output is seen. */
+    /* Past this for all children, one piece fills a backlog, and a child that has ended keeps its
+     * slot until its output has been seen. */
     FULL_POOL = 32 << 20
 };
 
@@ -34,6 +35,11 @@ struct piece {
 static struct piece *piece_at(struct link *link)
 {
     return link ? container_of(link, struct piece, link) : NULL;
+}
+
+static size_t size_of(const struct piece *piece)
+{
+    return piece ? sizeof *piece + piece->len : 0;
 }
 
 static size_t smaller(size_t a, size_t b)
@@ -68,9 +74,10 @@ static bool add_to_backlog(struct child *child, struct piece *piece)
     struct backlog *backlog = &child->attempt.backlog;
     os_lock(&inbox->lock);
     list_append(&backlog->pieces, &piece->link);
-    backlog->bytes += piece->len;
-    inbox->backlog_bytes += piece->len;
-    const bool is_full = backlog->is_full = backlog->is_full || backlog->bytes >= FULL_BACKLOG;
+    backlog->bytes += size_of(piece);
+    inbox->backlog_bytes += size_of(piece);
+    backlog->is_full |= backlog->bytes >= (inbox->backlog_bytes < FULL_POOL ? FULL_BACKLOG : PIECE);
+    const bool is_full = backlog->is_full;
     const bool had_caller = backlog->has_caller;
     backlog->has_caller = true;
     os_unlock(&inbox->lock);
@@ -264,8 +271,8 @@ static struct piece *next_piece(struct child *child, struct piece *last, bool *i
     if (is_spare)
         list_prepend(&backlog->spares, &last->link);
     struct piece *piece = piece_at(list_pop(&backlog->pieces));
-    backlog->bytes -= piece ? piece->len : 0;
-    inbox->backlog_bytes -= piece ? piece->len : 0;
+    backlog->bytes -= size_of(piece);
+    inbox->backlog_bytes -= size_of(piece);
     const bool has_room = backlog->is_full && backlog->bytes <= FULL_BACKLOG / 2;
     backlog->is_full &= !has_room;
     backlog->has_caller = piece != NULL;
