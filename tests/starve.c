@@ -178,9 +178,12 @@ static struct lifeline hold;
 
 static void spawn_from_callback(void)
 {
-    weir_job *job = spawn(SH(":"));
-    expect_eq(weir_job_wait(job, WEIR_FOREVER), -EDEADLK);
-    weir_job_release(job);
+    group = group_with(pool, .limit = 1);
+    for (int i = 0; i < 2; i++) { /* the second is in line for the group's slot, behind the first */
+        weir_job *job = spawn_with(WEIR_COMMAND(SH(":")), WEIR_JOB_OPTS(.group = group));
+        expect_eq(weir_job_wait(job, WEIR_FOREVER), -EDEADLK);
+        weir_job_release(job);
+    }
     close(hold.theirs);
 }
 
@@ -204,7 +207,7 @@ START_TEST(a_callback_that_waits_for_its_own_childs_slot_is_refused)
                          .on_output = _i ? spawn_on_output : NULL,
                          .on_launch = _i ? NULL : spawn_on_launch),
                    "succeeded");
-    expect_ok(weir_pool_drain(pool, WEIR_FOREVER));
+    expect_ok(weir_group_destroy(group));
 }
 
 /* ---- Circles across threads ---- */

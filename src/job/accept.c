@@ -51,7 +51,7 @@ static void fill(weir_job *job, struct sched *sched, const struct work *work,
     job->dependants.first = NULL;
     job->is_urgent = opts->urgent;
     job->is_plain_member = job->is_in_attempt = job->wants_call = job->gave_way = false;
-    job->is_first_run = false;
+    job->begins_attempt = false;
     job->holds = 0;
     if (work->body) {
         job->body = work->body;
@@ -94,7 +94,7 @@ static int send_plain(weir_job *job, struct worker *self)
     return rc;
 }
 
-/* A close is under this lock too, so the job either is refused or holds the pool before a drain. */
+/* A close is under this lock too, so the job either is refused or is pending before a drain. */
 static int send_planned(weir_job *job, struct worker *self, const struct work *work,
                         const weir_job_opts *opts)
 {

@@ -7,7 +7,8 @@
  *     2. Job C has the slot of H, and waits for job D of G.
  *
  * A is then waiting, by way of B and C, for D. So A lends D its slot, and no more jobs of G are at
- * work than before. A lends even if another job of G would have freed a slot in time, since that
+ * work than before. Any of A's ranges or forks that are not waiting go on beside D, as they would
+ * beside each other. A lends even if another job of G would have freed a slot in time, since that
  * may never end. A circle with no such slot in it cannot be broken, and is refused. */
 #include "job/internal.h"
 
@@ -23,8 +24,8 @@ static bool has_wanted_slot(const struct wait *wait, const weir_job *job)
         return false;
     const struct limit *limit = wait->focus->plan.limit;
     if (job_holds(job, HOLD_GROUP_SLOT) && limit == holds_limit(job, HOLD_GROUP_SLOT))
-        return !job->plan.borrower;
-    return job_holds(job, HOLD_SLOT) && limit == holds_limit(job, HOLD_SLOT);
+        return job_state(job) != JOB_RUNNING || !job->plan.borrower;
+    return job_holds(job, HOLD_PROCESS_SLOT) && limit == holds_limit(job, HOLD_PROCESS_SLOT);
 }
 
 /* A cheap test that spares most waits the searches. */
@@ -100,7 +101,8 @@ bool circle_lend_slot(struct wait *wait)
 
 struct blockers {
     uint64_t id;
-    size_t slots;
+    size_t slots; /* of the limit that the focus is in line for */
+    size_t process_slots;
     bool has_job;
 };
 
@@ -113,7 +115,16 @@ static void add_blockers(struct blockers *blockers, const struct wait *wait,
         frame->counted_in = blockers->id;
         blockers->has_job |= must_end_first(wait, frame->job);
         blockers->slots += has_wanted_slot(wait, frame->job);
+        blockers->process_slots += job_holds(frame->job, HOLD_PROCESS_SLOT);
     }
+}
+
+static size_t count_holders(const struct wait *wait, const struct list *line)
+{
+    size_t count = 0;
+    list_each (it, line)
+        count += has_wanted_slot(wait, job_at(it));
+    return count;
 }
 
 /* Whether `wait` needs a job that is on a stuck stack. For now, we take to be stuck the stack of
@@ -127,6 +138,12 @@ static bool is_held_up(const struct wait *wait, const struct wait *start, uint64
     list_each (it, &wait->sched->sleepers_inside)
         if (wait_at(it)->freed_in != search && wait_at(it)->deadline == WEIR_FOREVER)
             add_blockers(&blockers, wait, wait_at(it));
+    /* If every process slot is stuck, then so are the jobs in line for one, with their group slots.
+     */
+    const struct limit *processes = &wait->sched->slots;
+    if (blockers.process_slots > 0 && blockers.process_slots >= processes->used)
+        blockers.slots +=
+            count_holders(wait, &processes->urgent) + count_holders(wait, &processes->line);
     return blockers.has_job ||
            (blockers.slots > 0 && blockers.slots >= wait->focus->plan.limit->used);
 }

@@ -7,7 +7,7 @@
 struct limit *holds_limit(const weir_job *job, enum hold hold)
 {
     weir_group *group = job->group;
-    if (hold == HOLD_SLOT)
+    if (hold == HOLD_PROCESS_SLOT)
         return job->fn ? NULL : &job->sched->slots;
     if (hold == HOLD_RATE)
         return group && group->opts.interval_ns ? &group->rate : NULL;

@@ -13,11 +13,11 @@
  *     what the options gave        accept.c, before it is shared    anyone with a reference
  *     deadline, delay, result      in RUNNING, whoever runs it;     the same; the result by anyone
  *                                  otherwise under sched->lock      once the state is final
- *     is_in_attempt                as the state                     the same, and whoever runs it
+ *     is_in_attempt                whoever may move it              the same, and whoever runs it
  *     position                     accept.c, before it is shared    anyone, as a hint
  *     plan, dependants, holds,     under sched->lock                the same. For a plain job the
  *     wants_call, gave_way,                                         last four stay 0.
- *     is_first_run
+ *     begins_attempt
  *     member                       under the lock of its list       the same
  *
  * While sched->lock is held, a job whose wait is over may be in sched->nudged under its old state.
@@ -68,12 +68,12 @@ enum {
 
 enum { AGAIN_CODE = INT_MIN + 1 }; /* what weir_again returns */
 
-/* The limits that a job passes before each call or run, in this order. As every job takes them in
- * the same order, two cannot each hold what the other waits for. */
+/* The limits that a job passes before each call or execution, in this order. As every job takes
+ * them in the same order, two cannot each hold what the other waits for. */
 enum hold {
     HOLD_GROUP_SLOT,
-    HOLD_RATE, /* the next start in a group with an interval */
-    HOLD_SLOT, /* a detached job's */
+    HOLD_RATE,         /* the next start in a group with an interval */
+    HOLD_PROCESS_SLOT, /* a detached job's */
     HOLD_COUNT
 };
 
@@ -111,17 +111,17 @@ struct weir_job {
     weir_group *group; /* dangles once the job has ended */
     void *ctx;
     weir_ns backoff;
-    weir_ns delay; /* before its next call or run */
+    weir_ns delay; /* before its next call or execution */
     struct list dependants;
     struct link member;   /* in its group; without one, in sched->ungrouped if it is planned */
     bool is_plain_member; /* it was plain when its group listed it; see members.c */
     bool is_urgent, is_from_inside;
-    bool is_in_attempt; /* from its first call or run until it has failed */
+    bool is_in_attempt; /* from its first call or execution until it has failed */
     /* These belong to the plan, and are here to save padding. */
-    uint8_t holds;     /* a bit for each enum hold */
-    bool wants_call;   /* it is RUNNING detached, and has a callback queued */
-    bool gave_way;     /* it asked to go again at once, so as to let other work run */
-    bool is_first_run; /* of its attempt */
+    uint8_t holds;       /* a bit for each enum hold */
+    bool wants_call;     /* it is RUNNING detached, and has a callback queued */
+    bool gave_way;       /* it asked to go again at once, so as to let other work run */
+    bool begins_attempt; /* its latest job_begin did */
     struct plan plan;
 };
 
@@ -194,7 +194,7 @@ struct sched {
 
     OWN_CACHE_LINE struct os_lock lock;
     size_t planned, waiting; /* unfinished planned jobs, and those in a WAIT state */
-    bool is_holding;         /* the pool, on behalf of them all */
+    bool is_pending;         /* they count as pending work of the pool */
     bool is_swept;           /* the cancel has reached every job */
     struct list ungrouped, groups, paused;
     struct list nudged;     /* jobs whose wait is over, for sched_unlock to move on */

@@ -7,7 +7,7 @@
 
 struct sched; /* the scheduler: what a pool's jobs share */
 
-/* How one call of a function, or one run of a program, came out. */
+/* How one call of a function, or one execution of a program, came out. */
 enum verdict {
     VERDICT_PENDING, /* it is not over */
     VERDICT_SUCCESS,
@@ -28,11 +28,11 @@ struct job_body {
 };
 
 struct job_kind {
-    /* Under sched->lock. Starts a run, which is to end in one verdict. True if it must begin with
-     * a callback. */
+    /* Under sched->lock. Starts an execution, which is to end in one verdict. True if it must begin
+     * with a callback. */
     bool (*start)(struct job_body *body);
     void (*stop)(struct job_body *body); /* under sched->lock: the job has been cancelled */
-    /* On a worker, with no lock held. A verdict ends the run, as job_finish does. */
+    /* On a worker, with no lock held. A verdict ends the execution, as job_finish does. */
     enum verdict (*call_back)(struct job_body *body);
     weir_ns (*now)(const struct job_body *body); /* the clock that its timeouts run on */
     void (*destroy)(struct job_body *body);
@@ -63,7 +63,7 @@ int job_accept_detached(struct sched *sched, struct job_body *body, const weir_j
                         weir_job **handle);
 int group_create(weir_group **out, struct sched *sched, const weir_group_opts *opts);
 
-/* ---- For whoever has a detached job's run in hand, and so owns its result and deadline.
+/* ---- For whoever has a detached job's execution in hand, and so owns its result and deadline.
  * Not under sched->lock. ---- */
 
 /* Just before the real start: counts the attempt and starts its clock. If it says no, the verdict
@@ -71,7 +71,7 @@ int group_create(weir_group **out, struct sched *sched, const weir_group_opts *o
 bool job_begin(weir_job *job);
 void job_undo_begin(weir_job *job);   /* the start has to be put off */
 void job_request_call(weir_job *job); /* has a worker run call_back; one request at a time */
-/* Lets the next detached job start while only callbacks are left of this run. */
+/* Lets the next detached job start while only callbacks are left of this execution. */
 void job_let_next_start(weir_job *job, enum verdict coming);
 void job_finish(weir_job *job,
                 enum verdict verdict); /* the body may be freed or restarted by then */

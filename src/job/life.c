@@ -108,7 +108,7 @@ static void move_to(weir_job *job, enum job_state to, struct list *list)
         sleepers_note_move(job);
 }
 
-/* ---- Attempts ---- */
+/* ---- Attempts and callbacks. For whoever owns the job. ---- */
 
 static weir_ns job_now(const weir_job *job)
 {
@@ -139,7 +139,7 @@ static bool may_begin(const weir_job *job)
     return !job_is_cancelled(job) && !must_pause(job) && job_time_left(job) > 0;
 }
 
-static void begin_run(weir_job *job)
+static void begin_attempt_if_new(weir_job *job)
 {
     if (job->is_in_attempt)
         return;
@@ -159,6 +159,16 @@ static weir_ns backoff(const weir_job *job)
         delay = clock_add(delay, delay);
     const uint64_t noise = ((uint64_t)clock_now() ^ (uintptr_t)job) * 0x9e3779b97f4a7c15U;
     return clock_add(delay, (weir_ns)((noise ^ noise >> 32) % ((uint64_t)delay / 4 + 1)));
+}
+
+static void call_done(weir_job *job, struct worker *self)
+{
+    struct worker_data *data = worker_data(self);
+    struct frame frame = {.job = job, .outer = data->frame};
+    assert_no_lock_held();
+    data->frame = &frame;
+    job->done(job, job->ctx);
+    data->frame = frame.outer;
 }
 
 /* ---- Queueing a planned job. From here to sched_unlock, all is under the lock. ---- */
@@ -219,16 +229,6 @@ static void end(weir_job *job, struct worker *self)
     sleepers_note_end(job);
     sched->planned--;
     job_unref(job, self);
-}
-
-static void call_done(weir_job *job, struct worker *self)
-{
-    struct worker_data *data = worker_data(self);
-    struct frame frame = {.job = job, .outer = data->frame};
-    assert_no_lock_held();
-    data->frame = &frame;
-    job->done(job, job->ctx);
-    data->frame = frame.outer;
 }
 
 static void deliver(weir_job *job, struct worker *self)
@@ -295,7 +295,7 @@ static void request_call(weir_job *job)
 {
     job->wants_call = true;
     job_relist(job, runnable_list(job));
-    if (job_holds(job, HOLD_SLOT))
+    if (job_holds(job, HOLD_PROCESS_SLOT))
         list_append(&job->sched->slot_calls, &job->body->link);
     post(job);
     sleepers_note_move(job);
@@ -393,9 +393,9 @@ static void finish(weir_job *job, enum verdict verdict, struct worker *self)
 /* Until sched_unlock finds no planned job. */
 static void keep_pool_open(struct sched *sched)
 {
-    if (!sched->is_holding)
-        pool_hold(sched->pool);
-    sched->is_holding = true;
+    if (!sched->is_pending)
+        pool_add_pending(sched->pool);
+    sched->is_pending = true;
 }
 
 static void add_plan(weir_job *job)
@@ -415,13 +415,13 @@ void sched_advance(struct sched *sched)
         advance(job_at(sched->nudged.first), false);
 }
 
-/* The pool is released last, when every job that has ended has let its successors go. */
+/* The pending work is dropped last, when every job that has ended has let its successors go. */
 void sched_unlock(struct sched *sched)
 {
     sched_advance(sched);
-    if (sched->is_holding && sched->planned == 0) {
-        sched->is_holding = false;
-        pool_release(sched->pool, &sched->wakeups);
+    if (sched->is_pending && sched->planned == 0) {
+        sched->is_pending = false;
+        pool_drop_pending(sched->pool, &sched->wakeups);
     }
     const struct wakeups wakeups = sched->wakeups;
     sched->wakeups.first = NULL;
@@ -515,7 +515,7 @@ static void run_plain(weir_job *job, struct worker *self)
 {
     enum verdict verdict = VERDICT_NOT_STARTED;
     if (may_begin(job)) {
-        begin_run(job);
+        begin_attempt_if_new(job);
         verdict = call_function(job, self);
     }
     if (unlikely(verdict != VERDICT_SUCCESS)) {
@@ -561,7 +561,7 @@ static void run_callback(weir_job *job, struct worker *self)
     struct frame frame = {.job = job, .outer = data->frame};
     job->wants_call = false;
     job_relist(job, NULL);
-    if (job_holds(job, HOLD_SLOT))
+    if (job_holds(job, HOLD_PROCESS_SLOT))
         list_remove(&job->sched->slot_calls, &job->body->link);
     sched_unlock(job->sched);
     data->frame = &frame;
@@ -584,7 +584,7 @@ static void run_planned(weir_job *job, struct worker *self)
     } else {
         move_to(job, JOB_RUNNING, NULL);
         job->gave_way = false;
-        begin_run(job);
+        begin_attempt_if_new(job);
         holds_note_start(job);
         sched_unlock(job->sched);
         const enum verdict verdict = call_function(job, self);
@@ -634,15 +634,15 @@ void job_run(weir_job *job, struct worker *self)
     job_unref(job, self);
 }
 
-/* ---- A detached job's run ---- */
+/* ---- A detached job's execution ---- */
 
 bool job_begin(weir_job *job)
 {
     os_lock(&job->sched->lock);
     const bool may = may_begin(job);
-    job->is_first_run = !job->is_in_attempt;
+    job->begins_attempt = !job->is_in_attempt;
     if (may) {
-        begin_run(job);
+        begin_attempt_if_new(job);
         holds_note_start(job);
     }
     sched_unlock(job->sched);
@@ -652,7 +652,7 @@ bool job_begin(weir_job *job)
 void job_undo_begin(weir_job *job)
 {
     os_lock(&job->sched->lock);
-    if (job->is_first_run) {
+    if (job->begins_attempt) {
         job->is_in_attempt = false;
         job->result.attempts--;
         if (job->group && load_relaxed(job->group->is_cancelled)) /* it was spared as running */
@@ -676,9 +676,9 @@ void job_let_next_start(weir_job *job, enum verdict coming)
     if (coming != VERDICT_SUCCESS && job->group && job->group->opts.max_failures)
         return;
     os_lock(&sched->lock);
-    if (job->wants_call && job_holds(job, HOLD_SLOT))
+    if (job->wants_call && job_holds(job, HOLD_PROCESS_SLOT))
         list_remove(&sched->slot_calls, &job->body->link);
-    holds_give_back(job, HOLD_SLOT);
+    holds_give_back(job, HOLD_PROCESS_SLOT);
     sched_unlock(sched);
 }
 

@@ -34,10 +34,10 @@ bool job_is_in_the_way(const weir_job *job, const weir_job *waiting)
         return false;
     const struct limit *slots = &job->sched->slots;
     if (waiting->plan.limit == slots)
-        return job_holds(job, HOLD_SLOT);
+        return job_holds(job, HOLD_PROCESS_SLOT);
     /* It waits for another member of its group, which may in turn be waiting for a slot. */
-    return job->group == waiting->group ||
-           (job_holds(job, HOLD_SLOT) && waiting->group->has_had_detached && limit_first(slots));
+    return job->group == waiting->group || (job_holds(job, HOLD_PROCESS_SLOT) &&
+                                            waiting->group->has_had_detached && limit_first(slots));
 }
 
 static bool is_about(const struct wait *wait, const weir_job *job)

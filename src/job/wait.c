@@ -15,7 +15,7 @@
 /* A proxy that spends longer on a job that is not the waiter's own may be stuck on its mutex. */
 #define PROXY_PATIENCE WEIR_MS(100)
 
-/* ---- Proxies. From here on, all is under sched->lock, and may release it meanwhile. ---- */
+/* ---- Proxies. Under sched->lock, which they may release meanwhile. ---- */
 
 struct proxy {
     struct sched *sched;
@@ -102,7 +102,7 @@ static weir_ns rely_on_proxy(struct wait *wait)
     return 0;
 }
 
-/* ---- The steps of a wait ---- */
+/* ---- The steps of a wait. Likewise. ---- */
 
 static void sleep_until(struct wait *wait, weir_ns deadline)
 {
@@ -120,12 +120,6 @@ static void sleep_until(struct wait *wait, weir_ns deadline)
     os_lock(&sched->lock);
     sleepers_wake(wait); /* if nobody has */
     os_parker_free(&parker);
-}
-
-bool wait_may_run_here(const struct wait *wait)
-{
-    return wait->worker && wait->deadline == WEIR_FOREVER &&
-           worker_stack_room(wait->worker) == STACK_AMPLE;
 }
 
 /* What has happened since the waiter last ran a job. */
@@ -154,8 +148,7 @@ static void run_by_proxy(struct wait *wait, struct tries *tries)
         sleep_until(wait, clock_now() + NAP);
 }
 
-/* Taking a slot back cannot be refused. The others in that circle look again, and one of them is.
- */
+/* A wait for a lent slot must not fail. So it wakes the others, and one of them gets -EDEADLK. */
 static int sleep_unless_stuck(struct wait *wait, weir_ns until)
 {
     if (circle_is_deadlock(wait)) {
@@ -243,6 +236,14 @@ int wait_for_goal(struct wait *wait)
     return rc;
 }
 
+/* ---- With no lock needed ---- */
+
+bool wait_may_run_here(const struct wait *wait)
+{
+    return wait->worker && wait->deadline == WEIR_FOREVER &&
+           worker_stack_room(wait->worker) == STACK_AMPLE;
+}
+
 /* A stop hook may not run jobs, because drain would not wait for them. So it counts as outside. */
 struct wait wait_begin(struct sched *sched, weir_ns timeout)
 {
@@ -255,7 +256,7 @@ struct wait wait_begin(struct sched *sched, weir_ns timeout)
                          .deadline = clock_deadline(timeout)};
 }
 
-/* ---- Waiting for one job. With no lock held. ---- */
+/* ---- Waiting for one job ---- */
 
 /* Most short jobs end before a thread could sleep and wake. */
 static bool spin_for(const weir_job *job, weir_ns until)
@@ -272,6 +273,7 @@ static int await_end(weir_job *job, weir_ns timeout)
 {
     struct sched *sched = job->sched;
     struct wait wait = wait_begin(sched, timeout);
+    wait.goal = GOAL_JOB;
     wait.job = job;
     if (!wait.worker && timeout == 0)
         return -ETIMEDOUT;

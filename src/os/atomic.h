@@ -18,18 +18,18 @@
  *     OS_ATOMIC(field)      this field is only used atomically
  *     OS_PUBLISH(address)   a release follows
  *     OS_OBSERVE(address)   the matching acquire came before
- *     OS_IS_WATCHED         a detector is listening to the two above */
+ *     OS_HAS_DETECTOR         a detector is listening to the two above */
 #if defined WEIR_HELGRIND
 #include <valgrind/helgrind.h>
 #define OS_ATOMIC(field) VALGRIND_HG_DISABLE_CHECKING(&(field), sizeof(field))
 #define OS_PUBLISH(address) ANNOTATE_HAPPENS_BEFORE(address)
 #define OS_OBSERVE(address) ANNOTATE_HAPPENS_AFTER(address)
-#define OS_IS_WATCHED true
+#define OS_HAS_DETECTOR true
 #elif defined __SANITIZE_THREAD__ /* it is to check the atomics themselves */
 #define OS_ATOMIC(field) ((void)0)
 #define OS_PUBLISH(address) ((void)0)
 #define OS_OBSERVE(address) ((void)0)
-#define OS_IS_WATCHED false
+#define OS_HAS_DETECTOR false
 #else
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): present if the program has the sanitizer */
 __attribute__((weak, visibility("default"))) void __tsan_acquire(const volatile void *address);
@@ -38,7 +38,7 @@ __attribute__((weak, visibility("default"))) void __tsan_release(const volatile 
 #define OS_ATOMIC(field) ((void)0)
 #define OS_PUBLISH(address) (unlikely(__tsan_release) ? __tsan_release(address) : (void)0)
 #define OS_OBSERVE(address) (unlikely(__tsan_acquire) ? __tsan_acquire(address) : (void)0)
-#define OS_IS_WATCHED (__tsan_acquire != NULL)
+#define OS_HAS_DETECTOR (__tsan_acquire != NULL)
 #endif
 
 /* musl cannot dlopen a library that uses the faster model. */

@@ -44,10 +44,10 @@ void os_unpark(struct os_parker *parker)
     atomic_fetch_add(&parker->wakers, 1);
     os_lock(&parker->lock);
     parker->is_woken = true;
-    if (OS_IS_WATCHED)
+    if (OS_HAS_DETECTOR)
         pthread_cond_signal(&parker->cond);
     os_unlock(&parker->lock);
-    if (!OS_IS_WATCHED)
+    if (!OS_HAS_DETECTOR)
         pthread_cond_signal(&parker->cond);
     OS_PUBLISH(&parker->wakers);
     atomic_fetch_sub(&parker->wakers, 1);

@@ -13,7 +13,7 @@ void forks_init(struct forks *forks)
     os_lock_init(&forks->lock, RANK_QUEUE);
     /* A race detector is told only of fenced forks. */
     forks->fenced_depth =
-        os_can_fence_all_threads() && !OS_IS_WATCHED ? FENCED_DEPTH : SIZE_MAX / 2;
+        os_can_fence_all_threads() && !OS_HAS_DETECTOR ? FENCED_DEPTH : SIZE_MAX / 2;
 }
 
 void forks_free(struct forks *forks)

@@ -21,7 +21,7 @@ enum fork_state { FORK_RUNNING, FORK_AWAITED, /* its owner sleeps */ FORK_DONE }
 struct fork {
     struct task task;
     struct frame *frame;
-    /* The rest is set by the thief, under the owner's lock. */
+    /* The thief sets the rest, under the owner's lock. Either then changes `state` without it. */
     os_fpu_modes modes;
     _Atomic enum fork_state state;
     struct worker *owner, *thief;

@@ -20,8 +20,9 @@ static void call_as_guest(struct worker *guest, struct task task)
     state_note_leftovers(guest);
     state_move(guest, WORKER_VACANT);
     if (guest->has_leftovers || ring_length(&pool->ring) > 0 || load_relaxed(pool->ready_count) > 0)
-        rouse_if_unwatched(pool, &wakeups); /* a stand-in may have been waiting for this index */
-    pool->holds--;
+        rouse_if_none_searches(pool,
+                               &wakeups); /* a stand-in may have been waiting for this index */
+    pool->pending--;
     state_check_drained(pool, &wakeups);
     os_unlock(&pool->lock);
     pool_wake(wakeups);
@@ -67,7 +68,7 @@ int pool_call(struct pool *pool, struct task task)
     struct worker *guest = is_closed ? NULL : state_vacancy(pool, load_relaxed(pool->workers));
     if (guest) {
         state_move(guest, WORKER_GUEST);
-        pool->holds++;
+        pool->pending++;
     }
     os_unlock(&pool->lock);
     if (!guest)

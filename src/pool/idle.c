@@ -152,7 +152,7 @@ bool idle_await_work(struct worker *self)
          * else has got to first is mostly a child's, which needs the CPU more. */
         self->spin_pays = !self->is_woken_for_ready;
     }
-    if (load_relaxed(self->state) != WORKER_BUSY) /* pool_hand_over has seen to that */
+    if (load_relaxed(self->state) != WORKER_BUSY) /* as one that was handed a task is already */
         state_move(self, has_work ? WORKER_BUSY : WORKER_LEAVING);
     os_unlock(&pool->lock);
     pool_wake(wakeups); /* only when the pool is stopping are there any */

@@ -23,15 +23,14 @@
 #include "pool/pace.h"
 #include "pool/ring.h"
 
-/*              .-> GUEST                  BLOCKED
- *              v                             ^
- *           VACANT --> STARTING --> BUSY <---'
- *              ^                     ^
- *              |                     v
- *           LEAVING <----------- SEARCHING <--> ASLEEP
+/*     GUEST <--> VACANT <--> STARTING --> BUSY <--> BLOCKED
+ *                  ^                       ^ ^-----------. handed a task
+ *                  |                       v             |
+ *               LEAVING <----------- SEARCHING <--> ASLEEP
+ *                  ^-------------------------------------'
  *
- * A worker whose index is below pool->workers is a regular. The others are spares, which work only
- * while fewer than pool->workers threads are awake. */
+ * A worker whose index is below pool->workers is a regular. The others are spares. Unless it is
+ * handed a task, a spare works only while no more than pool->workers threads are awake. */
 enum worker_state {
     WORKER_VACANT,
     WORKER_GUEST,     /* an outside thread, in a loop or a fork-join */
@@ -118,7 +117,8 @@ struct pool {
     atomic_size_t ready_count;
     struct list producers; /* blocked on a full ring, in order of arrival */
     bool producer_spins;
-    size_t holds, visitors;
+    size_t pending; /* guests, and work that the layer above has */
+    size_t visitors;
     uint64_t drains;                /* times that the pool has been found drained */
     pthread_cond_t quiet;           /* for pool_drain and pool_join; always broadcast */
     bool is_finishing, is_stopping; /* the first turns into the second when the pool is drained */
@@ -185,7 +185,7 @@ void state_check_drained(struct pool *pool, struct wakeups *wakeups);
 void state_stop(struct pool *pool, struct wakeups *wakeups);
 
 /* After adding one task, under the lock. */
-static inline void rouse_if_unwatched(struct pool *pool, struct wakeups *wakeups)
+static inline void rouse_if_none_searches(struct pool *pool, struct wakeups *wakeups)
 {
     if (unlikely(load_relaxed(pool->wake_above) == 0))
         state_rouse_one(pool, wakeups);

@@ -27,17 +27,24 @@ struct pace pace_begin(struct pace_memory *memory, weir_range_fn *fn, size_t bal
                          .is_costly = true};
 }
 
+void pace_forget(struct pace_memory *memory, weir_range_fn *fn)
+{
+    const size_t i = index_of(fn, memory);
+    if (memory->loops[i].fn == fn)
+        memory->loops[i].uses_left = 0;
+}
+
 void pace_end(const struct pace *pace, struct pace_memory *memory, weir_range_fn *fn)
 {
     const size_t i = index_of(fn, memory);
     if (pace->is_costly) {
-        memory->loops[i].uses_left =
-            pace->first < 0 ? memory->loops[i].uses_left - 1 : TRUSTED_USES;
+        const unsigned uses_left = memory->loops[i].uses_left;
+        memory->loops[i].uses_left = pace->first > 0 ? TRUSTED_USES : uses_left - (uses_left > 0);
         memory->loops[i].fn = fn;
         memory->loops[i].length = pace->length;
         memory->loops[i].setup = pace->setup;
-    } else if (memory->loops[i].fn == fn) {
-        memory->loops[i].uses_left = 0;
+    } else {
+        pace_forget(memory, fn);
     }
 }
 

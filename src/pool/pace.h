@@ -9,9 +9,10 @@
 #include "base/clock.h"
 
 struct pace {
-    size_t length;    /* of the next range */
-    size_t balanced;  /* the longest that is sure to balance well */
-    weir_ns first;    /* how long a range of one item took; 0 until then */
+    size_t length;   /* of the next range */
+    size_t balanced; /* the longest that is sure to balance well */
+    weir_ns
+        first; /* how long a range of one item took; 0 until then, and -1 if it was remembered */
     weir_ns setup;    /* the estimate */
     bool is_costly;   /* the set-up outweighed several items, which justifies longer ranges */
     bool is_too_fast; /* ranges are over so soon that timing them would cost as much */
@@ -28,6 +29,7 @@ struct pace_memory {
 };
 
 struct pace pace_begin(struct pace_memory *memory, weir_range_fn *fn, size_t balanced);
+void pace_forget(struct pace_memory *memory, weir_range_fn *fn);
 void pace_note(struct pace *pace, size_t length, weir_ns took);
 void pace_end(const struct pace *pace, struct pace_memory *memory, weir_range_fn *fn);
 

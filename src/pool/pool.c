@@ -56,9 +56,9 @@ static void set_paused(struct pool *pool, bool paused, struct wakeups *wakeups)
     const bool resumes = pool->is_paused && !paused;
     pool->is_paused = paused;
     state_publish(pool);
-    if (resumes && (ring_length(&pool->ring) > 0 || pool->leftovers.first || pool->holds > 0 ||
+    if (resumes && (ring_length(&pool->ring) > 0 || pool->leftovers.first || pool->pending > 0 ||
                     state_busy(pool) > 0))
-        rouse_if_unwatched(pool, wakeups);
+        rouse_if_none_searches(pool, wakeups);
 }
 
 void pool_set_paused(struct pool *pool, bool paused, struct wakeups *wakeups)
@@ -82,17 +82,17 @@ void pool_close_quietly(struct pool *pool)
     atomic_store(&pool->closed, true);
 }
 
-void pool_hold(struct pool *pool)
+void pool_add_pending(struct pool *pool)
 {
     os_lock(&pool->lock);
-    pool->holds++;
+    pool->pending++;
     os_unlock(&pool->lock);
 }
 
-void pool_release(struct pool *pool, struct wakeups *wakeups)
+void pool_drop_pending(struct pool *pool, struct wakeups *wakeups)
 {
     os_lock(&pool->lock);
-    pool->holds--;
+    pool->pending--;
     state_check_drained(pool, wakeups);
     os_unlock(&pool->lock);
 }

@@ -64,9 +64,9 @@ bool pool_is_paused(const struct pool *pool);
 const struct pool_setup *pool_setup(const struct pool *pool);
 void pool_stats(struct pool *pool, weir_stats *stats);
 
-/* The pool is not drained while it is held. */
-void pool_hold(struct pool *pool);
-void pool_release(struct pool *pool, struct wakeups *wakeups);
+/* The pool is not drained while the layer above has work pending. */
+void pool_add_pending(struct pool *pool);
+void pool_drop_pending(struct pool *pool, struct wakeups *wakeups);
 /* Brackets a call from outside that blocks: pool_join waits for it. */
 void pool_visit(struct pool *pool);
 void pool_leave(struct pool *pool);

@@ -51,10 +51,9 @@ static inline bool ring_has_room(const struct ring *ring)
 /* Under the pool's lock, with room. */
 static inline void ring_put(struct ring *ring, struct task task)
 {
-    enum {
-        AHEAD = 32
-    }; /* Workers have read those slots since we wrote them. Worth up to 1.8x on tiny tasks. */
+    enum { AHEAD = 32 };
     const size_t tail = load_relaxed(ring->tail), mask = ring->size - 1;
+    /* Workers have read those slots since we wrote them. Worth up to 1.8x on tiny tasks. */
     if (ring->limit - tail > 2 * AHEAD)
         os_prefetch_to_write(&ring->slots[(tail + AHEAD) & mask]);
     ring->slots[tail & mask] = task;

@@ -29,8 +29,8 @@ struct run_timing {
     weir_ns looked_at;  /* the tail */
     bool has_caught_up; /* with a stream of several tasks */
     /* The other worker's run that it is keeping an eye on. */
-    size_t watched, watched_end;
-    weir_ns watched_since;
+    size_t suspect, suspect_end;
+    weir_ns suspect_since;
 };
 
 /* How many of a queue's tasks to take: a short queue whole, and half of a longer one. */

@@ -174,11 +174,11 @@ void state_note_leftovers(struct worker *worker)
     worker->has_leftovers = has_leftovers;
 }
 
-/* With no worker busy and no guest holding the pool, no task is on its way between two queues. */
+/* With no worker busy and no guest inside, no task is on its way between two queues. */
 void state_check_drained(struct pool *pool, struct wakeups *wakeups)
 {
     assert_held(&pool->lock);
-    if (state_busy(pool) > 0 || pool->holds > 0)
+    if (state_busy(pool) > 0 || pool->pending > 0)
         return;
     list_each (it, &pool->leftovers)
         state_note_leftovers(container_of(it, struct worker, leftover));

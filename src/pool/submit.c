@@ -136,7 +136,7 @@ void pool_leave(struct pool *pool)
 static inline void note_put(struct pool *pool, struct wakeups *wakeups)
 {
     if (!pool->is_paused)
-        rouse_if_unwatched(pool, wakeups);
+        rouse_if_none_searches(pool, wakeups);
 }
 
 static inline int put(struct pool *pool, struct task task, weir_ns timeout, struct wakeups *wakeups)
@@ -245,7 +245,7 @@ bool pool_post(struct pool *pool, struct ready *entry, bool urgent, struct wakeu
     list_append(urgent ? &pool->urgent : &pool->ready, &entry->link);
     store_relaxed(pool->ready_count, load_relaxed(pool->ready_count) + 1);
     state_publish(pool);
-    rouse_if_unwatched(pool, wakeups);
+    rouse_if_none_searches(pool, wakeups);
     os_unlock(&pool->lock);
     return is_new;
 }

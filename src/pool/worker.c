@@ -102,25 +102,25 @@ static bool steal(struct worker *self, struct task *task)
 }
 
 /* Without this, a run behind a slow task would wait for as long as the ring kept the others busy.
- * Each worker watches one other at a time. */
+ * Each worker keeps an eye on one other at a time. */
 static bool take_stale_run(struct worker *self, weir_ns now, struct task *task)
 {
     struct run_timing *timing = &self->timing;
-    if (now - timing->watched_since < STALE_RUN)
+    if (now - timing->suspect_since < STALE_RUN)
         return false;
     const size_t span = load_acquire(self->pool->span);
-    struct worker *other = worker_at(self->pool, timing->watched);
-    if (other && load_relaxed(other->run.end) == timing->watched_end &&
+    struct worker *other = worker_at(self->pool, timing->suspect);
+    if (other && load_relaxed(other->run.end) == timing->suspect_end &&
         run_claim(&other->run, task)) {
         timing->most = 1; /* tasks have evidently become slower */
         return true;
     }
-    timing->watched_since = now;
+    timing->suspect_since = now;
     for (size_t i = 0; i < span; i++) {
-        timing->watched = timing->watched + 1 < span ? timing->watched + 1 : 0;
-        other = worker_at(self->pool, timing->watched);
+        timing->suspect = timing->suspect + 1 < span ? timing->suspect + 1 : 0;
+        other = worker_at(self->pool, timing->suspect);
         if (other && run_length(&other->run) > 0) {
-            timing->watched_end = load_relaxed(other->run.end);
+            timing->suspect_end = load_relaxed(other->run.end);
             break;
         }
     }

@@ -42,7 +42,7 @@ struct child *inbox_begin_spawn(struct processes *owner)
     struct child *child = can_spawn(inbox) ? child_at(list_pop(&inbox->pending)) : NULL;
     if (child) {
         inbox->spawning++;
-        child->attempt.is_alone = inbox->ceiling == 1;
+        child->execution.is_alone = inbox->ceiling == 1;
         child_move(child, CHILD_STARTING);
     }
     os_unlock(&inbox->lock);
@@ -63,7 +63,7 @@ bool inbox_end_spawn(struct child *child, enum spawn_end end)
     os_lock(&inbox->lock);
     inbox->spawning--;
     inbox->live += end == SPAWN_STARTED;
-    if (end == SPAWN_FAILED || (end == SPAWN_STARTED && child->attempt.is_alone))
+    if (end == SPAWN_FAILED || (end == SPAWN_STARTED && child->execution.is_alone))
         raise_ceiling(inbox);
     if (end == SPAWN_PUT_OFF) {
         const size_t others = inbox->spawning + inbox->live;
@@ -98,7 +98,7 @@ void inbox_note_reaped(struct child *child)
     os_unlock(&inbox->lock);
 }
 
-/* ---- Slots ---- */
+/* ---- Slot numbers ---- */
 
 static int add_slots(struct inbox *inbox)
 {
@@ -112,10 +112,10 @@ static int add_slots(struct inbox *inbox)
     return 0;
 }
 
-int inbox_take_slot(struct child *child)
+int inbox_take_number(struct child *child)
 {
     struct inbox *inbox = &child->owner->inbox;
-    if (child->attempt.slot != NO_SLOT)
+    if (child->execution.slot != NO_SLOT)
         return 0;
     os_lock(&inbox->lock);
     size_t index = inbox->first_free_slot;
@@ -125,18 +125,18 @@ int inbox_take_slot(struct child *child)
     if (rc == 0) {
         struct slot *slot = &inbox->slots[index];
         slot->child = child;
-        child->attempt.slot = index;
-        child->attempt.key = (uint64_t)++slot->uses << 32 | (index + 1) * WATCH_COUNT;
+        child->execution.slot = index;
+        child->execution.key = (uint64_t)++slot->uses << 32 | (index + 1) * WATCH_COUNT;
         inbox->first_free_slot = index + 1;
     }
     os_unlock(&inbox->lock);
     return rc;
 }
 
-void inbox_free_slot(struct child *child)
+void inbox_free_number(struct child *child)
 {
     struct inbox *inbox = &child->owner->inbox;
-    const size_t index = child->attempt.slot;
+    const size_t index = child->execution.slot;
     if (index == NO_SLOT)
         return;
     os_lock(&inbox->lock);
@@ -144,7 +144,7 @@ void inbox_free_slot(struct child *child)
     if (index < inbox->first_free_slot)
         inbox->first_free_slot = index;
     os_unlock(&inbox->lock);
-    child->attempt.slot = NO_SLOT;
+    child->execution.slot = NO_SLOT;
 }
 
 struct child *inbox_find(struct processes *owner, uint64_t key)

@@ -12,11 +12,12 @@
  *     ANNOUNCING             the worker that calls on_launch     no lock
  *     PENDING                the inbox                           inbox.lock
  *     STARTING               the thread that spawns it           no lock
- *     SPAWNED to REAPING     the reaper                          reaper.lock
+ *     SPAWNED                the inbox, among the pokes          reaper.lock, to adopt it
+ *     RUNNING to REAPING     the reaper                          reaper.lock
  *     FLUSHING               the worker that calls on_output     no lock
  *
- * From RUNNING on, a worker may be in on_output too. It uses the backlog, under inbox.lock, and
- * otherwise only what no longer changes.
+ * A child enters PENDING and FLUSHING under inbox.lock. From RUNNING on, a worker may be in
+ * on_output too. It uses the backlog, under inbox.lock, and otherwise only what no longer changes.
  *
  * Calls point down this list: process.c; reaper.c; launch.c and terminal.c; child.c; outcome.c,
  * output.c and spawn.c; inbox.c and tree.c; state.c, command.c, lookup.c and environment.c. */
@@ -65,12 +66,12 @@ struct backlog {
     bool is_full;    /* the reaper wants to hear when it no longer is */
 };
 
-/* What starts afresh with each run of a command. */
-struct attempt {
-    unsigned number;
-    size_t slot;   /* its slot number, kept if the spawn is put off; or NO_SLOT */
-    uint64_t key;  /* plus an enum watch, this names its events to the poller */
-    bool is_alone; /* the ceiling was 1 at its spawn, so no shortage is of our making */
+/* One execution of a command. A retry makes another, and so does again_code. */
+struct execution {
+    unsigned number; /* of the attempt */
+    size_t slot;     /* its slot number, kept if the spawn is put off; or NO_SLOT */
+    uint64_t key;    /* plus an enum watch, this names its events to the poller */
+    bool is_alone;   /* the ceiling was 1 at its spawn, so no shortage is of our making */
     int fds[WATCH_COUNT];
     struct stream streams[WATCH_COUNT];
     struct backlog backlog;
@@ -92,21 +93,21 @@ struct attempt {
 
 #define NO_SLOT SIZE_MAX
 
-/* A job's command, with its own copy of everything that it points to, and the run under way. */
+/* A job's command, with its own copy of everything that it points to, and its latest execution. */
 struct child {
     struct job_body body;
     struct processes *owner;
     weir_command cmd;
     struct environment *environment;
     struct os_file_id files[3]; /* what the command's descriptors were when it was accepted */
-    char *captured[2];          /* of the last run, which the result points to */
+    char *captured[2];          /* of the last execution, which the result points to */
 
     _Atomic enum child_state state;
     struct link link;    /* in inbox.pending, or in reaper.children */
     struct link message; /* in inbox.poked, if is_poked; under the inbox's lock */
     bool is_poked;
     struct link snapshot_link; /* the reaper's, while it wants a snapshot */
-    struct attempt attempt;
+    struct execution execution;
     char *strings[];
 };
 
@@ -129,9 +130,9 @@ struct inbox {
     pthread_cond_t signalled; /* a request is done; always broadcast */
     struct slot *slots;
     size_t slot_count, first_free_slot;
-    size_t spawning, live;           /* children in STARTING, and from RUNNING to REAPING */
-    size_t ceiling;                  /* on their sum, while descriptors or pids are short */
-    size_t backlog_bytes;            /* of all children */
+    size_t spawning, live; /* children in STARTING or SPAWNED, and from RUNNING to REAPING */
+    size_t ceiling;        /* on their sum, while descriptors or pids are short */
+    size_t backlog_bytes;  /* of all children */
     weir_ns frozen_at, frozen_for;   /* by a stop signal; frozen_at is 0 if not now */
     struct environment *environment; /* the latest copy */
 };
@@ -169,7 +170,8 @@ static inline enum child_state child_state(const struct child *child)
     return load_acquire(child->state);
 }
 
-static inline bool is_watched(enum child_state state) /* by the reaper, whose the child then is */
+/* Whether the reaper has adopted it, and not yet let it go. */
+static inline bool is_adopted(enum child_state state)
 {
     return state >= CHILD_RUNNING && state <= CHILD_REAPING;
 }
@@ -208,8 +210,8 @@ bool inbox_end_spawn(struct child *child, enum spawn_end end); /* true if the re
 bool inbox_take_pending(struct child *child);                  /* makes it IDLE, if it was */
 void inbox_note_reaped(struct child *child);
 
-int inbox_take_slot(struct child *child); /* unless it has one */
-void inbox_free_slot(struct child *child);
+int inbox_take_number(struct child *child); /* unless it has one */
+void inbox_free_number(struct child *child);
 struct child *inbox_find(struct processes *owner, uint64_t key); /* NULL for a late event */
 
 /* Has the reaper look at the child, in whatever state it then is. */
@@ -245,7 +247,7 @@ enum verdict outcome_reap(struct child *child); /* VERDICT_PENDING if there is n
 
 /* ---- child.c. The first is for whoever owns the child, and the others for the reaper. ---- */
 
-void child_release(struct child *child); /* what a run has taken */
+void child_release(struct child *child); /* what an execution has taken */
 void child_adopt(struct child *child);
 void child_remind(struct child *child, weir_ns due);
 void child_note_exit(struct child *child);
@@ -257,7 +259,8 @@ bool child_step(struct child *child, struct snapshot *snapshot);
 
 #define TERMINAL_CHECK WEIR_MS(250)
 weir_ns terminal_check(struct processes *owner, struct snapshot *snapshot); /* when to look next */
-weir_ns terminal_rest(weir_ns cpu_at_start); /* the same, from this thread's CPU time before it */
+/* When to look next, given this thread's CPU clock at the start of the last look. */
+weir_ns terminal_rest(weir_ns cpu_at_start);
 
 /* ---- launch.c ---- */
 

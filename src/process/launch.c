@@ -35,7 +35,7 @@ static void put_off(struct child *child)
 static void give_up(struct child *child, enum verdict verdict)
 {
     struct processes *owner = child->owner;
-    inbox_free_slot(child);
+    inbox_free_number(child);
     child_move(child, CHILD_IDLE);
     if (inbox_end_spawn(child, SPAWN_FAILED))
         os_poller_ring(&owner->poller);
@@ -52,13 +52,13 @@ void launch_child(struct child *child)
     }
     outcome_reset(child);
     weir_cause cause = WEIR_CAUSE_START;
-    int rc = inbox_take_slot(child);
+    int rc = inbox_take_number(child);
     if (rc == 0 && (rc = spawn_child(child, &cause)) == 0) {
         hand_to_reaper(child);
         return;
     }
     child_release(child);
-    if (is_shortage(-rc) && !child->attempt.is_alone) {
+    if (is_shortage(-rc) && !child->execution.is_alone) {
         put_off(child);
         return;
     }

@@ -35,15 +35,15 @@ static void note_error(weir_result *result, int error, weir_cause cause)
     }
 }
 
-static bool take_status(const struct attempt *attempt, weir_result *result)
+static bool take_status(const struct execution *execution, weir_result *result)
 {
     int status;
     struct rusage usage;
     const pid_t pid =
-        attempt->tree.is_reaped ? -1 : wait4(attempt->tree.leader, &status, WNOHANG, &usage);
+        execution->tree.is_reaped ? -1 : wait4(execution->tree.leader, &status, WNOHANG, &usage);
     if (pid == 0)
         return false;
-    result->wall_ns = attempt->exited_at - attempt->started_at;
+    result->wall_ns = execution->exited_at - execution->started_at;
     if (pid < 0) {
         note_error(result, ECHILD, WEIR_CAUSE_STATUS);
         return true;
@@ -55,7 +55,7 @@ static bool take_status(const struct attempt *attempt, weir_result *result)
     result->cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
     /* The child's figure starts from the host's, so up to there it says nothing. The kernel's
      * counters are approximate, hence the margin. */
-    if (usage.ru_maxrss > attempt->host_peak_kib + 1024)
+    if (usage.ru_maxrss > execution->host_peak_kib + 1024)
         result->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
     return true;
 }
@@ -70,9 +70,9 @@ static void hand_over(const struct stream *stream, char **owner, const char **te
 
 static enum verdict judge(const struct child *child, const weir_result *result)
 {
-    if (child->attempt.wants_terminal)
+    if (child->execution.wants_terminal)
         return VERDICT_HOPELESS;
-    if (child->attempt.was_stopped) /* even if it exited 0; the scheduler knows of a cancel */
+    if (child->execution.was_stopped) /* even if it exited 0; the scheduler knows of a cancel */
         return VERDICT_TIMED_OUT;
     if (result->error || result->signal)
         return VERDICT_FAILURE;
@@ -83,13 +83,15 @@ static enum verdict judge(const struct child *child, const weir_result *result)
 
 enum verdict outcome_reap(struct child *child)
 {
-    const struct attempt *attempt = &child->attempt;
+    const struct execution *execution = &child->execution;
     weir_result *result = job_result(child->body.job);
-    if (!take_status(attempt, result))
+    if (!take_status(execution, result))
         return VERDICT_PENDING;
-    note_error(result, attempt->wants_terminal ? ENOTTY : 0, WEIR_CAUSE_TERMINAL);
-    note_error(result, attempt->output_error, WEIR_CAUSE_OUTPUT);
-    hand_over(&attempt->streams[WATCH_STDOUT], &child->captured[0], &result->out, &result->out_len);
-    hand_over(&attempt->streams[WATCH_STDERR], &child->captured[1], &result->err, &result->err_len);
+    note_error(result, execution->wants_terminal ? ENOTTY : 0, WEIR_CAUSE_TERMINAL);
+    note_error(result, execution->output_error, WEIR_CAUSE_OUTPUT);
+    hand_over(&execution->streams[WATCH_STDOUT], &child->captured[0], &result->out,
+              &result->out_len);
+    hand_over(&execution->streams[WATCH_STDERR], &child->captured[1], &result->err,
+              &result->err_len);
     return judge(child, result);
 }

@@ -55,7 +55,7 @@ static struct piece *piece_new(struct child *child, size_t len)
     struct piece *piece = NULL;
     if (len == PIECE) {
         os_lock(&child->owner->inbox.lock);
-        piece = piece_at(list_pop(&child->attempt.backlog.spares));
+        piece = piece_at(list_pop(&child->execution.backlog.spares));
         os_unlock(&child->owner->inbox.lock);
     }
     return piece ? piece : malloc(sizeof *piece + len);
@@ -71,7 +71,7 @@ static void free_pieces(struct list *pieces)
 static bool add_to_backlog(struct child *child, struct piece *piece)
 {
     struct inbox *inbox = &child->owner->inbox;
-    struct backlog *backlog = &child->attempt.backlog;
+    struct backlog *backlog = &child->execution.backlog;
     os_lock(&inbox->lock);
     list_append(&backlog->pieces, &piece->link);
     backlog->bytes += size_of(piece);
@@ -95,7 +95,7 @@ static void capture(struct child *child, struct stream *stream, const char *data
         return; /* something is missing already */
     if (len > limit - stream->kept_len) {
         len = limit - stream->kept_len;
-        child->attempt.output_error = EFBIG;
+        child->execution.output_error = EFBIG;
     }
     const size_t total = stream->kept_len + len;
     if (total >= stream->kept_size) {
@@ -103,7 +103,7 @@ static void capture(struct child *child, struct stream *stream, const char *data
         const size_t size = smaller(wanted, limit) + 1;
         char *kept = realloc(stream->kept, size);
         if (!kept) {
-            child->attempt.output_error = ENOMEM;
+            child->execution.output_error = ENOMEM;
             return;
         }
         stream->kept = kept;
@@ -116,15 +116,15 @@ static void capture(struct child *child, struct stream *stream, const char *data
 static void cut_off(struct child *child, enum watch watch, int error)
 {
     if (error)
-        child->attempt.output_error = error;
-    os_close(&child->attempt.fds[watch]);
+        child->execution.output_error = error;
+    os_close(&child->execution.fds[watch]);
 }
 
 /* `len` bytes are known to be there. Returns whether the backlog is now full. */
 static bool read_piece(struct child *child, enum watch watch, size_t len)
 {
-    struct stream *stream = &child->attempt.streams[watch];
-    const int fd = child->attempt.fds[watch];
+    struct stream *stream = &child->execution.streams[watch];
+    const int fd = child->execution.fds[watch];
     char scratch[PIECE];
     struct piece *piece = child->cmd.on_output ? piece_new(child, len) : NULL;
     char *data = piece ? piece->data : scratch;
@@ -154,7 +154,7 @@ static bool read_piece(struct child *child, enum watch watch, size_t len)
  * that, and otherwise a turn's worth. Returns whether the backlog is full. */
 static bool read_waiting(struct child *child, enum watch watch, bool is_last)
 {
-    const int *fd = &child->attempt.fds[watch];
+    const int *fd = &child->execution.fds[watch];
     int waiting = 0;
     bool is_full = false;
     if (*fd >= 0 && ioctl(*fd, FIONREAD, &waiting) != 0)
@@ -169,17 +169,18 @@ static bool read_waiting(struct child *child, enum watch watch, bool is_last)
 
 static void watch_again(struct child *child, enum watch watch)
 {
-    if (child->attempt.fds[watch] >= 0)
-        os_poller_renew(&child->owner->poller, child->attempt.fds[watch],
-                        child->attempt.key + watch);
+    if (child->execution.fds[watch] >= 0)
+        os_poller_renew(&child->owner->poller, child->execution.fds[watch],
+                        child->execution.key + watch);
 }
 
 void output_watch(struct child *child)
 {
-    struct attempt *attempt = &child->attempt;
+    struct execution *execution = &child->execution;
     for (enum watch watch = WATCH_STDOUT; watch <= WATCH_STDERR; watch++) {
-        const int fd = attempt->fds[watch];
-        const int rc = fd < 0 ? 0 : os_poller_add(&child->owner->poller, fd, attempt->key + watch);
+        const int fd = execution->fds[watch];
+        const int rc =
+            fd < 0 ? 0 : os_poller_add(&child->owner->poller, fd, execution->key + watch);
         if (rc < 0)
             cut_off(child, watch, -rc);
     }
@@ -188,38 +189,38 @@ void output_watch(struct child *child)
 /* A pipe with no writer left can hold nobody up, so it is emptied whatever the backlog. */
 void output_on_event(struct child *child, enum watch watch, bool has_hung_up)
 {
-    struct attempt *attempt = &child->attempt;
-    if (!read_waiting(child, watch, has_hung_up) || attempt->fds[watch] < 0) {
+    struct execution *execution = &child->execution;
+    if (!read_waiting(child, watch, has_hung_up) || execution->fds[watch] < 0) {
         watch_again(child, watch);
     } else {
-        attempt->streams[watch].is_held_back = true;
-        if (!attempt->stalled_at)
-            attempt->stalled_at = inbox_now(child->owner);
+        execution->streams[watch].is_held_back = true;
+        if (!execution->stalled_at)
+            execution->stalled_at = inbox_now(child->owner);
     }
 }
 
 static void end_stall(struct child *child)
 {
-    if (child->attempt.stalled_at)
-        job_extend(child->body.job, inbox_now(child->owner) - child->attempt.stalled_at);
-    child->attempt.stalled_at = 0;
+    if (child->execution.stalled_at)
+        job_extend(child->body.job, inbox_now(child->owner) - child->execution.stalled_at);
+    child->execution.stalled_at = 0;
 }
 
 void output_resume(struct child *child)
 {
-    struct attempt *attempt = &child->attempt;
-    if (!attempt->stalled_at)
+    struct execution *execution = &child->execution;
+    if (!execution->stalled_at)
         return;
     os_lock(&child->owner->inbox.lock);
-    const bool is_full = attempt->backlog.is_full;
+    const bool is_full = execution->backlog.is_full;
     os_unlock(&child->owner->inbox.lock);
     if (is_full)
         return;
     end_stall(child);
     for (enum watch watch = WATCH_STDOUT; watch <= WATCH_STDERR; watch++) {
-        if (attempt->streams[watch].is_held_back)
+        if (execution->streams[watch].is_held_back)
             watch_again(child, watch);
-        attempt->streams[watch].is_held_back = false;
+        execution->streams[watch].is_held_back = false;
     }
 }
 
@@ -232,23 +233,23 @@ void output_read_last(struct child *child)
 
 bool output_is_open(const struct child *child)
 {
-    return child->attempt.fds[WATCH_STDOUT] >= 0 || child->attempt.fds[WATCH_STDERR] >= 0;
+    return child->execution.fds[WATCH_STDOUT] >= 0 || child->execution.fds[WATCH_STDERR] >= 0;
 }
 
 /* The move comes last. Once the child is FLUSHING, its worker may end the job at any moment. */
 bool output_hand_over(struct child *child)
 {
     struct inbox *inbox = &child->owner->inbox;
-    struct backlog *backlog = &child->attempt.backlog;
+    struct backlog *backlog = &child->execution.backlog;
     if (!child->cmd.on_output)
         return false;
     os_lock(&inbox->lock);
     const bool frees_slot = backlog->has_caller && inbox->backlog_bytes < FULL_POOL;
     os_unlock(&inbox->lock);
     if (frees_slot)
-        job_let_next_start(child->body.job, child->attempt.verdict);
+        job_let_next_start(child->body.job, child->execution.verdict);
 
-    child->attempt.stalled_at = inbox_now(child->owner);
+    child->execution.stalled_at = inbox_now(child->owner);
     os_lock(&inbox->lock);
     const bool has_caller = backlog->has_caller;
     if (has_caller)
@@ -265,7 +266,7 @@ bool output_hand_over(struct child *child)
 static struct piece *next_piece(struct child *child, struct piece *last, bool *is_flushed)
 {
     struct inbox *inbox = &child->owner->inbox;
-    struct backlog *backlog = &child->attempt.backlog;
+    struct backlog *backlog = &child->execution.backlog;
     const bool is_spare = last && last->len == PIECE;
     os_lock(&inbox->lock);
     if (is_spare)
@@ -288,7 +289,7 @@ static struct piece *next_piece(struct child *child, struct piece *last, bool *i
 static bool has_pieces(struct child *child)
 {
     os_lock(&child->owner->inbox.lock);
-    const bool has_any = child->attempt.backlog.pieces.first != NULL;
+    const bool has_any = child->execution.backlog.pieces.first != NULL;
     os_unlock(&child->owner->inbox.lock);
     return has_any;
 }
@@ -300,7 +301,7 @@ enum verdict output_deliver(struct child *child)
     bool is_flushed;
     for (struct piece *piece = NULL; (piece = next_piece(child, piece, &is_flushed));) {
         const weir_output output = {piece->data, piece->len, (int)piece->stream,
-                                    child->attempt.number};
+                                    child->execution.number};
         child->cmd.on_output(job, &output, weir_job_ctx(job));
         if (clock_passed(end_of_turn) && has_pieces(child)) { /* let other work have the worker */
             free(piece);
@@ -311,7 +312,7 @@ enum verdict output_deliver(struct child *child)
     if (!is_flushed)
         return VERDICT_PENDING;
     end_stall(child); /* the wait for this worker was none of the child's doing */
-    free_pieces(&child->attempt.backlog.spares);
+    free_pieces(&child->execution.backlog.spares);
     child_move(child, CHILD_IDLE);
-    return child->attempt.verdict;
+    return child->execution.verdict;
 }

@@ -16,11 +16,11 @@ static struct child *child_of(const struct job_body *body)
 static bool start(struct job_body *body)
 {
     struct child *child = child_of(body);
-    child->attempt = (struct attempt){.number = job_coming_attempt(body->job),
-                                      .slot = NO_SLOT,
-                                      .fds = {-1, -1, -1},
-                                      .tree.mark = os_mark_new(),
-                                      .death_pipe = OS_NO_DEATH_PIPE};
+    child->execution = (struct execution){.number = job_coming_attempt(body->job),
+                                          .slot = NO_SLOT,
+                                          .fds = {-1, -1, -1},
+                                          .tree.mark = os_mark_new(),
+                                          .death_pipe = OS_NO_DEATH_PIPE};
     if (child->cmd.on_launch) {
         child_move(child, CHILD_ANNOUNCING);
         return true;
@@ -40,11 +40,11 @@ static enum verdict announce(struct child *child)
 {
     struct processes *owner = child->owner;
     weir_job *job = child->body.job;
-    const int rc = job_is_cancelled(job) ? -ECANCELED : inbox_take_slot(child);
+    const int rc = job_is_cancelled(job) ? -ECANCELED : inbox_take_number(child);
     if (rc == 0) {
-        const weir_launch launch = {.slot = child->cmd.slot_base + child->attempt.slot,
-                                    .attempt = child->attempt.number,
-                                    .mark = child->attempt.tree.mark};
+        const weir_launch launch = {.slot = child->cmd.slot_base + child->execution.slot,
+                                    .attempt = child->execution.number,
+                                    .mark = child->execution.tree.mark};
         child->cmd.on_launch(job, &launch, weir_job_ctx(job));
     } else {
         child_move(child, CHILD_IDLE);
@@ -58,8 +58,10 @@ static enum verdict announce(struct child *child)
     inbox_add_pending(child);
     if (job_is_cancelled(job)) /* the cancel found it ANNOUNCING, and may have left it at that */
         inbox_poke(child, true);
-    struct child *next = inbox_begin_spawn(owner);
-    if (inbox_can_spawn(owner)) /* others were queued behind it, and are not to wait for its exec */
+    /* A start hook may have pinned this thread to a CPU, and the child would inherit that. */
+    const bool may_spawn = !pool_setup(sched_pool(owner->sched))->opts.worker_start;
+    struct child *next = may_spawn ? inbox_begin_spawn(owner) : NULL;
+    if (inbox_can_spawn(owner)) /* the rest are not to wait for this exec */
         os_poller_ring(&owner->poller);
     if (next)
         launch_child(next);

@@ -42,13 +42,13 @@ static void on_event(struct processes *owner, const struct os_event *event)
 {
     struct child *child = inbox_find(owner, event->key);
     const enum watch watch = (uint32_t)event->key % WATCH_COUNT;
-    if (!child || child->attempt.fds[watch] < 0)
+    if (!child || child->execution.fds[watch] < 0)
         return;
     if (watch == WATCH_EXIT)
         child_note_exit(child);
     else
         output_on_event(child, watch, event->has_hung_up);
-    if (child->attempt.exited_at && (watch == WATCH_EXIT || !output_is_open(child)))
+    if (child->execution.exited_at && (watch == WATCH_EXIT || !output_is_open(child)))
         child_remind(child, 0);
 }
 
@@ -61,10 +61,10 @@ static void read_pokes(struct processes *owner)
             OS_OBSERVE(child);
             child_adopt(child);
             inbox_end_spawn(child, SPAWN_STARTED);
-        } else if (is_watched(state)) {
+        } else if (is_adopted(state)) {
             child_remind(child, 0);
         } else if (job_is_cancelled(job) && inbox_take_pending(child)) {
-            inbox_free_slot(child);
+            inbox_free_number(child);
             job_finish(job, VERDICT_NOT_STARTED);
         }
         weir_job_release(job);
@@ -81,7 +81,7 @@ static void send_signals(struct processes *owner)
             if (child_state(child) == CHILD_REAPING)
                 continue;
             child_check_leader(child);
-            tree_signal(&child->attempt.tree, &snapshot, request->sig);
+            tree_signal(&child->execution.tree, &snapshot, request->sig);
         }
         close_snapshot(owner, &snapshot);
         inbox_signal_done(owner, request);
@@ -109,7 +109,7 @@ static void step_due_children(struct processes *owner, weir_ns now)
 {
     struct list wanting = {0};
     for (struct heap_node *node; (node = heap_pop_due(&owner->reaper.timers, now));) {
-        struct child *child = container_of(node, struct child, attempt.timer);
+        struct child *child = container_of(node, struct child, execution.timer);
         if (child_step(child, NULL))
             list_append(&wanting, &child->snapshot_link);
     }

@@ -16,7 +16,7 @@
 enum { STANDARD_FDS = 3, BUSY_RETRIES = 8 };
 
 /* What one spawn needs, and frees afterwards. */
-struct plan {
+struct recipe {
     char **argv, **env;
     char *extras[3]; /* variables that we add */
     char path[PATH_MAX];
@@ -31,19 +31,19 @@ static char *variable(const char *name, const char *value, const char *more)
                                                                                             : text;
 }
 
-static int plan_strings(struct plan *plan, const struct child *child)
+static int prepare_strings(struct recipe *recipe, const struct child *child)
 {
     const weir_command *cmd = &child->cmd;
     const char *outer_marks = environment_get(child->environment->vars, OS_MARK_VARIABLE);
     char slot[24], mark[24];
-    snprintf(slot, sizeof slot, "%zu", cmd->slot_base + child->attempt.slot);
-    snprintf(mark, sizeof mark, "%llu", (unsigned long long)child->attempt.tree.mark);
-    if (!(plan->extras[0] = variable(OS_MARK_VARIABLE, mark, outer_marks)) ||
-        (cmd->slot_env && !(plan->extras[1] = variable(cmd->slot_env, slot, NULL))))
+    snprintf(slot, sizeof slot, "%zu", cmd->slot_base + child->execution.slot);
+    snprintf(mark, sizeof mark, "%llu", (unsigned long long)child->execution.tree.mark);
+    if (!(recipe->extras[0] = variable(OS_MARK_VARIABLE, mark, outer_marks)) ||
+        (cmd->slot_env && !(recipe->extras[1] = variable(cmd->slot_env, slot, NULL))))
         return -ENOMEM;
-    plan->argv = command_argv(cmd, slot);
-    plan->env = environment_merge(child->environment, cmd->env, plan->extras);
-    return plan->argv && plan->env ? 0 : -ENOMEM;
+    recipe->argv = command_argv(cmd, slot);
+    recipe->env = environment_merge(child->environment, cmd->env, recipe->extras);
+    return recipe->argv && recipe->env ? 0 : -ENOMEM;
 }
 
 /* The host may have closed its descriptor, and opened another file under the same number. We check
@@ -52,40 +52,40 @@ static int plan_strings(struct plan *plan, const struct child *child)
  * But closing a copy of a regular file would drop the host's fcntl locks on it. So there we use the
  * host's descriptor, and check that just before the spawn and just after. The exception is 0, 1 or
  * 2 for another stream, which in the child an earlier dup2 may already have replaced. */
-static int plan_given(struct plan *plan, const struct child *child, int stream)
+static int prepare_given(struct recipe *recipe, const struct child *child, int stream)
 {
     const int given = command_fd(&child->cmd, stream);
-    plan->is_borrowed[stream] =
+    recipe->is_borrowed[stream] =
         child->files[stream].is_regular && (given >= STANDARD_FDS || given == stream);
-    if (plan->is_borrowed[stream]) {
-        plan->sources[stream] = given;
+    if (recipe->is_borrowed[stream]) {
+        recipe->sources[stream] = given;
         return 0;
     }
-    plan->sources[stream] = fcntl(given, F_DUPFD_CLOEXEC, STANDARD_FDS);
-    if (plan->sources[stream] < 0)
+    recipe->sources[stream] = fcntl(given, F_DUPFD_CLOEXEC, STANDARD_FDS);
+    if (recipe->sources[stream] < 0)
         return errno == EINVAL ? -EMFILE : -errno;
-    return os_is_same_file(plan->sources[stream], &child->files[stream]) ? 0 : -EBADF;
+    return os_is_same_file(recipe->sources[stream], &child->files[stream]) ? 0 : -EBADF;
 }
 
-static bool has_same_files(const struct plan *plan, const struct child *child, bool or_closed)
+static bool has_same_files(const struct recipe *recipe, const struct child *child, bool or_closed)
 {
     for (int stream = 0; stream < STANDARD_FDS; stream++)
-        if (plan->is_borrowed[stream] &&
-            !os_is_same_file(plan->sources[stream], &child->files[stream]) &&
-            !(or_closed && fcntl(plan->sources[stream], F_GETFD) < 0))
+        if (recipe->is_borrowed[stream] &&
+            !os_is_same_file(recipe->sources[stream], &child->files[stream]) &&
+            !(or_closed && fcntl(recipe->sources[stream], F_GETFD) < 0))
             return false;
     return true;
 }
 
-static int plan_stream(struct plan *plan, struct child *child, int stream)
+static int prepare_stream(struct recipe *recipe, struct child *child, int stream)
 {
     const weir_command *cmd = &child->cmd;
     if (command_fd(cmd, stream) >= 0)
-        return plan_given(plan, child, stream);
+        return prepare_given(recipe, child, stream);
     /* A file and not a pipe, whose end would not come while a fork of the host held it open. */
     if (stream == STDIN_FILENO && cmd->input_len > 0)
-        return (plan->sources[stream] = os_memory_file(cmd->input, cmd->input_len)) < 0
-                   ? plan->sources[stream]
+        return (recipe->sources[stream] = os_memory_file(cmd->input, cmd->input_len)) < 0
+                   ? recipe->sources[stream]
                    : 0;
     if (stream == STDIN_FILENO || (!cmd->capture && !cmd->on_output))
         return 0;
@@ -94,39 +94,40 @@ static int plan_stream(struct plan *plan, struct child *child, int stream)
     const int rc = os_pipe(ends);
     if (rc < 0)
         return rc;
-    child->attempt.fds[stream] = ends[0];
-    plan->sources[stream] = ends[1];
+    child->execution.fds[stream] = ends[0];
+    recipe->sources[stream] = ends[1];
     fcntl(ends[0], F_SETFL, O_NONBLOCK); /* our end only: the child expects to block */
     return 0;
 }
 
 /* A child that is given the host's terminal as its input is meant to read it. */
-static bool shares_terminal(const struct child *child, const struct plan *plan)
+static bool shares_terminal(const struct child *child, const struct recipe *recipe)
 {
-    const int input = plan->sources[STDIN_FILENO];
+    const int input = recipe->sources[STDIN_FILENO];
     return child->cmd.share_terminal || os_terminal_stops_writers() ||
            (child->cmd.stdin_fd && tcgetsid(input) == getsid(0) && tcgetpgrp(input) == getpgrp());
 }
 
-static int add_actions(posix_spawn_file_actions_t *actions, const struct plan *plan,
+static int add_actions(posix_spawn_file_actions_t *actions, const struct recipe *recipe,
                        const weir_command *cmd)
 {
     int rc = 0;
     for (int fd = 0; rc == 0 && fd < STANDARD_FDS; fd++)
-        if (plan->sources[fd] >= 0)
-            rc = posix_spawn_file_actions_adddup2(actions, plan->sources[fd], fd);
+        if (recipe->sources[fd] >= 0)
+            rc = posix_spawn_file_actions_adddup2(actions, recipe->sources[fd], fd);
     if (rc == 0 && !cmd->inherit_fds)
         rc = os_spawn_close_rest(actions);
-    if (rc == 0 && plan->sources[STDIN_FILENO] < 0)
+    if (rc == 0 && recipe->sources[STDIN_FILENO] < 0)
         rc = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     if (rc == 0 && cmd->cwd)
         rc = posix_spawn_file_actions_addchdir_np(actions, cmd->cwd);
     return rc;
 }
 
-static int launch(struct child *child, const struct plan *plan, const char *path, char *const *argv)
+static int launch(struct child *child, const struct recipe *recipe, const char *path,
+                  char *const *argv)
 {
-    struct tree *tree = &child->attempt.tree;
+    struct tree *tree = &child->execution.tree;
     sigset_t none, all;
     sigemptyset(&none);
     sigfillset(&all);
@@ -139,11 +140,11 @@ static int launch(struct child *child, const struct plan *plan, const char *path
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
 
-    int rc = add_actions(&actions, plan, &child->cmd);
+    int rc = add_actions(&actions, recipe, &child->cmd);
     for (int retry = 0; rc == 0; retry++) {
-        child->attempt.started_at = clock_now();
-        rc = has_same_files(plan, child, false)
-                 ? posix_spawn(&tree->leader, path, &actions, &attr, argv, plan->env)
+        child->execution.started_at = clock_now();
+        rc = has_same_files(recipe, child, false)
+                 ? posix_spawn(&tree->leader, path, &actions, &attr, argv, recipe->env)
                  : EBADF;
         if (rc != ETXTBSY || retry == BUSY_RETRIES)
             break;
@@ -152,12 +153,12 @@ static int launch(struct child *child, const struct plan *plan, const char *path
         nanosleep(&pause, NULL);
         rc = 0;
     }
-    if (rc == 0 && !has_same_files(plan, child, true)) {
+    if (rc == 0 && !has_same_files(recipe, child, true)) {
         os_signal_child(tree->leader, SIGKILL);
-        child->attempt.output_error = EBADF;
+        child->execution.output_error = EBADF;
     }
     if (rc == 0) {
-        os_death_pipe_aim(&child->attempt.death_pipe, tree->leader, tree->has_own_group);
+        os_death_pipe_aim(&child->execution.death_pipe, tree->leader, tree->has_own_group);
         os_mark_child(tree->leader, tree->mark);
     }
     posix_spawn_file_actions_destroy(&actions);
@@ -166,17 +167,17 @@ static int launch(struct child *child, const struct plan *plan, const char *path
 }
 
 /* A script with no #! line is for /bin/sh, as with execvp. */
-static int launch_script(struct child *child, const struct plan *plan)
+static int launch_script(struct child *child, const struct recipe *recipe)
 {
-    const size_t argc = strings_count(plan->argv);
+    const size_t argc = strings_count(recipe->argv);
     const char **argv = calloc(argc + 3, sizeof *argv);
     if (!argv)
         return -ENOMEM;
     argv[0] = _PATH_BSHELL;
     argv[1] = "--";
-    argv[2] = plan->path;
-    memcpy(argv + 3, plan->argv + 1, (argc - 1) * sizeof *argv);
-    const int rc = launch(child, plan, _PATH_BSHELL, (char *const *)argv);
+    argv[2] = recipe->path;
+    memcpy(argv + 3, recipe->argv + 1, (argc - 1) * sizeof *argv);
+    const int rc = launch(child, recipe, _PATH_BSHELL, (char *const *)argv);
     free(argv);
     return rc;
 }
@@ -184,10 +185,11 @@ static int launch_script(struct child *child, const struct plan *plan)
 static void open_pidfd(struct child *child)
 {
     atomic_bool *lacks_pidfd = &child->owner->lacks_pidfd;
-    const int fd = load_relaxed(*lacks_pidfd) ? -ENOSYS : os_pidfd_open(child->attempt.tree.leader);
+    const int fd =
+        load_relaxed(*lacks_pidfd) ? -ENOSYS : os_pidfd_open(child->execution.tree.leader);
     if (fd == -ENOSYS || fd == -EPERM)
         store_relaxed(*lacks_pidfd, true);
-    child->attempt.fds[WATCH_EXIT] = fd < 0 ? -1 : fd; /* without one, the reaper polls */
+    child->execution.fds[WATCH_EXIT] = fd < 0 ? -1 : fd; /* without one, the reaper polls */
 }
 
 int spawn_child(struct child *child, weir_cause *cause)
@@ -199,31 +201,32 @@ int spawn_child(struct child *child, weir_cause *cause)
         return rc;
 
     *cause = WEIR_CAUSE_START;
-    struct plan plan = {.sources = {-1, -1, -1}};
-    rc = plan_strings(&plan, child);
+    struct recipe recipe = {.sources = {-1, -1, -1}};
+    rc = prepare_strings(&recipe, child);
     if (rc == 0)
-        rc = lookup_program(plan.argv[0], environment_get(plan.env, "PATH"), cmd->cwd, plan.path);
+        rc = lookup_program(recipe.argv[0], environment_get(recipe.env, "PATH"), cmd->cwd,
+                            recipe.path);
     for (int stream = 0; rc == 0 && stream < STANDARD_FDS; stream++)
-        rc = plan_stream(&plan, child, stream);
-    child->attempt.tree.has_own_group = rc == 0 && !shares_terminal(child, &plan);
+        rc = prepare_stream(&recipe, child, stream);
+    child->execution.tree.has_own_group = rc == 0 && !shares_terminal(child, &recipe);
     if (rc == 0)
-        rc = os_death_pipe_open(&child->attempt.death_pipe, cmd->death_signal);
+        rc = os_death_pipe_open(&child->execution.death_pipe, cmd->death_signal);
     if (rc == 0)
-        rc = launch(child, &plan, plan.path, plan.argv);
-    if (rc == -ENOEXEC && lookup_is_text(plan.path, cmd->cwd))
-        rc = launch_script(child, &plan);
+        rc = launch(child, &recipe, recipe.path, recipe.argv);
+    if (rc == -ENOEXEC && lookup_is_text(recipe.path, cmd->cwd))
+        rc = launch_script(child, &recipe);
 
     for (int fd = 0; fd < STANDARD_FDS; fd++)
-        if (!plan.is_borrowed[fd])
-            os_close(&plan.sources[fd]);
-    free(plan.argv);
-    free(plan.env);
-    free(plan.extras[0]);
-    free(plan.extras[1]);
+        if (!recipe.is_borrowed[fd])
+            os_close(&recipe.sources[fd]);
+    free(recipe.argv);
+    free(recipe.env);
+    free(recipe.extras[0]);
+    free(recipe.extras[1]);
     if (rc == 0) {
         struct rusage host;
         getrusage(RUSAGE_THREAD, &host);
-        child->attempt.host_peak_kib = host.ru_maxrss;
+        child->execution.host_peak_kib = host.ru_maxrss;
         open_pidfd(child);
     }
     return rc;

@@ -32,7 +32,7 @@ void child_move(struct child *child, enum child_state to)
 {
     const enum child_state from = load_relaxed(child->state);
     debug_assert(moves[from] >> to & 1);
-    if (is_watched(from) || is_watched(to))
+    if (is_adopted(from) || is_adopted(to))
         assert_held(&child->owner->reaper.lock);
     if (from == CHILD_PENDING || to == CHILD_PENDING || to == CHILD_FLUSHING)
         assert_held(&child->owner->inbox.lock);

@@ -38,12 +38,12 @@ weir_ns terminal_check(struct processes *owner, struct snapshot *snapshot)
     const bool searches = snapshot && has_any_stopped(snapshot);
     list_each (it, &owner->reaper.children) {
         struct child *child = child_at(it);
-        struct tree *tree = &child->attempt.tree;
+        struct tree *tree = &child->execution.tree;
         if (child_state(child) > CHILD_DRAINING || !tree->has_own_group)
             continue;
         if (is_leader_stopped_for_terminal(tree) ||
             (searches && tree_wants_terminal(tree, snapshot))) {
-            child->attempt.wants_terminal = true;
+            child->execution.wants_terminal = true;
             child_remind(child, 0);
         }
     }

@@ -91,7 +91,7 @@ inline state_rouse_one()
     state_publish()
 }
 
-inline rouse_if_unwatched()
+inline rouse_if_none_searches()
 {
     if
     :: wake_above == 0 && !is_paused -> state_rouse_one()
@@ -175,7 +175,7 @@ proctype producer(byte me)
        :: atomic { closed -> break }
        :: atomic {
               !closed && tail != limit ->
-              d_step { assert(tail - started < CAPACITY); tail++; accepted++; rouse_if_unwatched() }
+              d_step { assert(tail - started < CAPACITY); tail++; accepted++; rouse_if_none_searches() }
               break
           }
        :: !can_go_on -> sleep_for_room()
@@ -299,7 +299,7 @@ inline run_task()
     if
     :: atomic { !has_pushed -> has_pushed = true; deque[me]++; accepted++ }
        if
-       :: wake_above == 0 -> d_step { rouse_if_unwatched() }
+       :: wake_above == 0 -> d_step { rouse_if_none_searches() }
        :: else
        fi
     :: else
@@ -355,7 +355,7 @@ inline set_paused(paused)
 #ifndef NO_WAKE_ON_RESUME
     for (i : 0 .. WORKERS - 1) { chosen = chosen || has_leftovers[i] }
     if
-    :: found && (head != tail || chosen || in_state(BUSY) > 0) -> rouse_if_unwatched()
+    :: found && (head != tail || chosen || in_state(BUSY) > 0) -> rouse_if_none_searches()
     :: else
     fi;
 #endif

@@ -32,7 +32,7 @@ mutant 'the tail is published without release' pool/ring.h \
 mutant 'workers take from the ring with no lock' pool/ring.c '/os_(un)?lock\(&ring->take_lock/d' clang pool
 mutant 'a worker sleeps without a second look' pool/idle.c '/the second look, which/d' clang pool
 mutant 'a woken worker does not wake the next' pool/worker.c '/^ +pass_on\(self/s/pass_on/(void)/' clang pool
-mutant 'planned jobs do not hold the pool' job/life.c 's/ && sched->planned == 0//' clang job
+mutant 'planned jobs do not keep the pool open' job/life.c 's/ && sched->planned == 0//' clang job
 mutant 'a lender goes on without its slot' job/wait.c 's/while \(own && /while (false \&\& /' clang starve
 mutant 'a signal does not wait for spawns in flight' process/inbox.c \
     's/inbox->spawning \+ inbox->live == 0 && !inbox->signals/inbox->live == 0 \&\& !inbox->signals/' clang stop
