@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -79,7 +80,7 @@ struct os_file_id os_file_id(int fd)
     struct os_file_id id = {status.st_dev, status.st_ino, 0, S_ISREG(status.st_mode),
                             fcntl(fd, F_GETFL) & O_ACCMODE};
     if (id.is_regular)
-        ioctl(fd, GET_GENERATION, &id.generation);
+        syscall(SYS_ioctl, fd, GET_GENERATION, &id.generation); /* each libc types it differently */
     return id;
 }
 

@@ -53,7 +53,7 @@ int main(int argc, char **argv)
     for (int round = 0; round < 20; round++) {
         for (int i = 0; i < 200; i++, weir_job_release(job)) {
             weir_start(pool, bump_job, cells, NULL, &job);
-            cells[0] += argc > 1;
+            if (argc > 1) cells[0]++;
             weir_job_wait(job, WEIR_FOREVER);
             cells[0]++;
         }
