@@ -160,13 +160,17 @@ static void count_bytes(weir_job *job, const weir_output *output, void *unused)
 
 START_TEST(time_stalled_by_the_host_does_not_count)
 {
-    const weir_ns limit = instrumented ? WEIR_SEC(2) : WEIR_MS(500);
+    const weir_ns limit = instrumented ? WEIR_SEC(3) : WEIR_SEC(1);
+    struct lifeline go = lifeline_open();
+    weir_job *jobs[] = {spawn_with(WEIR_COMMAND(SH("read go; head -c 5000000 /dev/zero"),
+                                                .stdin_fd = go.ours, .on_output = count_bytes),
+                                   WEIR_JOB_OPTS(.timeout_ns = limit)),
+                        spawn_with(WEIR_COMMAND(SH("read go; echo; exit 3"), .stdin_fd = go.ours,
+                                                .on_output = count_bytes),
+                                   WEIR_JOB_OPTS(.timeout_ns = limit))};
+    eventually(stats_of(pool).processes == 2);
     occupy(pool, &barrier, 2);
-    weir_job *jobs[] = {
-        spawn_with(WEIR_COMMAND(SH("head -c 5000000 /dev/zero"), .on_output = count_bytes),
-                   WEIR_JOB_OPTS(.timeout_ns = limit)),
-        spawn_with(WEIR_COMMAND(SH("echo; exit 3"), .on_output = count_bytes),
-                   WEIR_JOB_OPTS(.timeout_ns = limit))};
+    close(go.theirs);
     expect_eq(weir_job_wait(jobs[0], limit + limit / 4), -ETIMEDOUT);
     barrier_open(&barrier, 2);
     expect_outcome(jobs[0], "succeeded");
