@@ -575,6 +575,8 @@ static void run_callback(weir_job *job, struct worker *self)
 static void run_planned(weir_job *job, struct worker *self)
 {
     const enum job_state state = job_state(job);
+    if (!job->fn)
+        worker_skip_search(self);
     if (state == JOB_DONE_QUEUED) {
         deliver(job, self);
     } else if (state == JOB_RUNNING) {

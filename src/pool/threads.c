@@ -235,6 +235,11 @@ bool worker_is_leaving(const struct worker *self)
     return self->is_leaving;
 }
 
+void worker_skip_search(struct worker *self)
+{
+    self->spin_pays = false;
+}
+
 enum stack_room worker_stack_room(const struct worker *self)
 {
     const size_t size = self->pool->setup.opts.stack_size;
