@@ -57,7 +57,7 @@ static void raise_ceiling(struct inbox *inbox)
 }
 
 /* A child that is put off for a shortage waits until fewer are running than are now. */
-bool inbox_end_spawn(struct child *child, enum spawn_end end)
+void inbox_end_spawn(struct child *child, enum spawn_end end)
 {
     struct inbox *inbox = &child->owner->inbox;
     os_lock(&inbox->lock);
@@ -71,9 +71,7 @@ bool inbox_end_spawn(struct child *child, enum spawn_end end)
         child_move(child, CHILD_PENDING);
         list_prepend(&inbox->pending, &child->link);
     }
-    const bool has_work = can_spawn(inbox) || inbox->signals.first;
     os_unlock(&inbox->lock);
-    return has_work;
 }
 
 bool inbox_take_pending(struct child *child)
@@ -158,19 +156,18 @@ struct child *inbox_find(struct processes *owner, uint64_t key)
 
 /* ---- Messages ---- */
 
-void inbox_poke(struct child *child, bool rings)
+void inbox_poke(struct child *child)
 {
     struct inbox *inbox = &child->owner->inbox;
     os_lock(&inbox->lock);
-    rings = rings && !inbox->has_rung;
-    inbox->has_rung |= rings;
+    const bool is_first = !inbox->poked.first;
     if (!child->is_poked) {
         job_retain(child->body.job);
         list_append(&inbox->poked, &child->message);
     }
     child->is_poked = true;
     os_unlock(&inbox->lock);
-    if (rings)
+    if (is_first)
         os_poller_ring(&child->owner->poller);
 }
 
@@ -181,8 +178,6 @@ struct child *inbox_take_poked(struct processes *owner)
     struct child *child = message ? container_of(message, struct child, message) : NULL;
     if (child)
         child->is_poked = false;
-    else
-        owner->inbox.has_rung = false;
     os_unlock(&owner->inbox.lock);
     return child;
 }
@@ -215,7 +210,7 @@ void inbox_request_signal(struct processes *owner, int sig)
     os_unlock(&inbox->lock);
 }
 
-/* It waits for spawns in flight, the last of which wakes the reaper. */
+/* It waits for spawns in flight, and the thread that ends the last of them looks again. */
 struct signal_request *inbox_next_signal(struct processes *owner)
 {
     struct inbox *inbox = &owner->inbox;

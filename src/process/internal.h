@@ -1,8 +1,8 @@
 /* What the files of the process layer share: the structs, and who may touch them.
  *
- * The reaper watches, stops and reaps every child, and runs no user code. It is a few threads on
- * one poller, which take turns: whoever holds reaper.lock is the reaper. Once they run, no other
- * thread needs that lock. A thread puts it down to spawn, so one slow exec stalls nothing.
+ * The reaper starts, watches, stops and reaps every child, and runs no user code. It is a few
+ * threads on one poller, which take turns: whoever holds reaper.lock is the reaper. Once they run,
+ * no other thread needs that lock. A thread puts it down to spawn, so one slow exec stalls nothing.
  *
  * Everyone else leaves messages in the inbox, under whose lock nothing is read, signalled or
  * spawned. The order is reaper.lock, sched->lock, inbox.lock.
@@ -11,8 +11,7 @@
  *     IDLE                   the scheduler                       sched->lock
  *     ANNOUNCING             the worker that calls on_launch     no lock
  *     PENDING                the inbox                           inbox.lock
- *     STARTING               the thread that spawns it           no lock
- *     SPAWNED                the inbox, among the pokes          reaper.lock, to adopt it
+ *     STARTING               the thread that spawns it           no lock, but to RUNNING
  *     RUNNING to REAPING     the reaper                          reaper.lock
  *     FLUSHING               the worker that calls on_output     no lock
  *
@@ -38,7 +37,6 @@ enum child_state {
     CHILD_ANNOUNCING,  /* for on_launch, or in it */
     CHILD_PENDING,     /* in the queue of children to spawn */
     CHILD_STARTING,    /* in posix_spawn */
-    CHILD_SPAWNED,     /* among the pokes, for the reaper to adopt */
     CHILD_RUNNING,     /* the process that we spawned, the leader, lives */
     CHILD_DRAINING,    /* it has exited, and something holds its output open */
     CHILD_INTERRUPTED, /* the tree has had the signal of weir_pool_interrupt ... */
@@ -126,13 +124,12 @@ struct signal_request {
 struct inbox {
     struct os_lock lock;
     struct list pending, poked, signals;
-    bool has_rung;            /* for pokes, since the reaper last read them all */
     pthread_cond_t signalled; /* a request is done; always broadcast */
     struct slot *slots;
     size_t slot_count, first_free_slot;
-    size_t spawning, live; /* children in STARTING or SPAWNED, and from RUNNING to REAPING */
-    size_t ceiling;        /* on their sum, while descriptors or pids are short */
-    size_t backlog_bytes;  /* of all children */
+    size_t spawning, live;           /* children in STARTING, and from RUNNING to REAPING */
+    size_t ceiling;                  /* on their sum, while descriptors or pids are short */
+    size_t backlog_bytes;            /* of all children */
     weir_ns frozen_at, frozen_for;   /* by a stop signal; frozen_at is 0 if not now */
     struct environment *environment; /* the latest copy */
 };
@@ -206,8 +203,8 @@ bool inbox_add_pending(struct child *child); /* true if it is the first, and can
 bool inbox_can_spawn(struct processes *owner);
 struct child *inbox_begin_spawn(struct processes *owner); /* NULL if none is to start now */
 enum spawn_end { SPAWN_STARTED, SPAWN_FAILED, SPAWN_PUT_OFF };
-bool inbox_end_spawn(struct child *child, enum spawn_end end); /* true if the reaper has work */
-bool inbox_take_pending(struct child *child);                  /* makes it IDLE, if it was */
+void inbox_end_spawn(struct child *child, enum spawn_end end);
+bool inbox_take_pending(struct child *child); /* makes it IDLE, if it was */
 void inbox_note_reaped(struct child *child);
 
 int inbox_take_number(struct child *child); /* unless it has one */
@@ -215,7 +212,7 @@ void inbox_free_number(struct child *child);
 struct child *inbox_find(struct processes *owner, uint64_t key); /* NULL for a late event */
 
 /* Has the reaper look at the child, in whatever state it then is. */
-void inbox_poke(struct child *child, bool rings);
+void inbox_poke(struct child *child);
 struct child *inbox_take_poked(struct processes *owner); /* with a reference to its job */
 
 void inbox_request_signal(struct processes *owner, int sig); /* and waits until it is sent */
@@ -264,7 +261,8 @@ weir_ns terminal_rest(weir_ns cpu_at_start);
 
 /* ---- launch.c ---- */
 
-void launch_child(struct child *child); /* from inbox_begin_spawn, with no lock held */
+/* With no lock held. True if it has started, and the caller is then to adopt it. */
+bool launch_child(struct child *child);
 
 /* ---- reaper.c ---- */
 

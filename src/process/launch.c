@@ -1,4 +1,5 @@
-/* From a pending child to a running one, or to a job that could not start. */
+/* From a pending child to a running one, or to a job that could not start. This is on one of the
+ * reaper's threads, which takes a turn afterwards and so needs no bell. */
 #include "process/internal.h"
 
 #include <errno.h>
@@ -9,18 +10,6 @@ static bool is_shortage(int error)
     return error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOMEM;
 }
 
-/* The child may be over as soon as it has moved, and the poke needs its job to be there. */
-static void hand_to_reaper(struct child *child)
-{
-    weir_job *job = child->body.job;
-    job_retain(job);
-    OS_PUBLISH(child);
-    child_move(child, CHILD_SPAWNED);
-    /* A reaper thread takes a turn right after spawning, and needs no bell. */
-    inbox_poke(child, !reaper_is_this_thread(child->owner));
-    weir_job_release(job);
-}
-
 /* The poke is for a cancel that came while it was STARTING, and found nothing in the queue. */
 static void put_off(struct child *child)
 {
@@ -28,41 +17,38 @@ static void put_off(struct child *child)
     job_undo_begin(job);
     job_retain(job);
     inbox_end_spawn(child, SPAWN_PUT_OFF);
-    inbox_poke(child, true);
+    inbox_poke(child);
     weir_job_release(job);
 }
 
 static void give_up(struct child *child, enum verdict verdict)
 {
-    struct processes *owner = child->owner;
     inbox_free_number(child);
     child_move(child, CHILD_IDLE);
-    if (inbox_end_spawn(child, SPAWN_FAILED))
-        os_poller_ring(&owner->poller);
+    inbox_end_spawn(child, SPAWN_FAILED);
     job_finish(child->body.job, verdict);
 }
 
-void launch_child(struct child *child)
+bool launch_child(struct child *child)
 {
     weir_job *job = child->body.job;
     assert_no_lock_held();
     if (!job_begin(job)) {
         give_up(child, VERDICT_NOT_STARTED);
-        return;
+        return false;
     }
     outcome_reset(child);
     weir_cause cause = WEIR_CAUSE_START;
     int rc = inbox_take_number(child);
-    if (rc == 0 && (rc = spawn_child(child, &cause)) == 0) {
-        hand_to_reaper(child);
-        return;
-    }
+    if (rc == 0 && (rc = spawn_child(child, &cause)) == 0)
+        return true;
     child_release(child);
     if (is_shortage(-rc) && !child->execution.is_alone) {
         put_off(child);
-        return;
+        return false;
     }
     job_result(job)->error = -rc;
     job_result(job)->cause = cause;
     give_up(child, rc == -E2BIG ? VERDICT_HOPELESS : VERDICT_FAILURE);
+    return false;
 }

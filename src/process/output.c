@@ -280,7 +280,7 @@ static struct piece *next_piece(struct child *child, struct piece *last, bool *i
     *is_flushed = !piece && child_state(child) == CHILD_FLUSHING;
     os_unlock(&inbox->lock);
     if (has_room)
-        inbox_poke(child, true);
+        inbox_poke(child);
     if (!is_spare)
         free(last);
     return piece;

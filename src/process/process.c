@@ -32,10 +32,9 @@ static bool start(struct job_body *body)
 
 static void stop(struct job_body *body)
 {
-    inbox_poke(child_of(body), true);
+    inbox_poke(child_of(body));
 }
 
-/* The worker then spawns the first pending child itself, which is sooner than waking the reaper. */
 static enum verdict announce(struct child *child)
 {
     struct processes *owner = child->owner;
@@ -55,16 +54,10 @@ static enum verdict announce(struct child *child)
         job_result(job)->cause = WEIR_CAUSE_START;
         return VERDICT_FAILURE;
     }
-    inbox_add_pending(child);
-    if (job_is_cancelled(job)) /* the cancel found it ANNOUNCING, and may have left it at that */
-        inbox_poke(child, true);
-    /* A start hook may have pinned this thread to a CPU, and the child would inherit that. */
-    const bool may_spawn = !pool_setup(sched_pool(owner->sched))->opts.worker_start;
-    struct child *next = may_spawn ? inbox_begin_spawn(owner) : NULL;
-    if (inbox_can_spawn(owner)) /* the rest are not to wait for this exec */
+    if (inbox_add_pending(child))
         os_poller_ring(&owner->poller);
-    if (next)
-        launch_child(next);
+    if (job_is_cancelled(job)) /* the cancel found it ANNOUNCING, and may have left it at that */
+        inbox_poke(child);
     return VERDICT_PENDING;
 }
 

@@ -56,12 +56,7 @@ static void read_pokes(struct processes *owner)
 {
     for (struct child *child; (child = inbox_take_poked(owner));) {
         weir_job *job = child->body.job;
-        const enum child_state state = child_state(child);
-        if (state == CHILD_SPAWNED) {
-            OS_OBSERVE(child);
-            child_adopt(child);
-            inbox_end_spawn(child, SPAWN_STARTED);
-        } else if (is_adopted(state)) {
+        if (is_adopted(child_state(child))) {
             child_remind(child, 0);
         } else if (job_is_cancelled(job) && inbox_take_pending(child)) {
             inbox_free_number(child);
@@ -179,6 +174,7 @@ static void *reaper_main(void *arg)
     reaper_of_this_thread = owner;
 
     bool has_spawned = false;
+    struct child *started = NULL;
     for (bool is_stopping = false; !is_stopping;) {
         struct os_event events[OS_MOST_EVENTS];
         /* Before the wait too, for an interrupt that came before there was a bell to ring. */
@@ -188,12 +184,16 @@ static void *reaper_main(void *arg)
 
         os_lock(&reaper->lock);
         reaper->spawning_threads -= has_spawned;
+        if (started) {
+            child_adopt(started);
+            inbox_end_spawn(started, SPAWN_STARTED);
+        }
         take_turn(owner, events, count);
         struct child *child = next_to_spawn(owner);
         is_stopping = reaper->is_stopping;
         os_unlock(&reaper->lock);
-        if ((has_spawned = child != NULL))
-            launch_child(child);
+        has_spawned = child != NULL;
+        started = child && launch_child(child) ? child : NULL;
     }
     os_poller_ring(&owner->poller); /* for the next thread */
     return NULL;

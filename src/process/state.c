@@ -1,12 +1,10 @@
 /* The life cycle of a child. Every move is made here.
  *
- *     IDLE -> ANNOUNCING -> PENDING <-> STARTING -> SPAWNED -> RUNNING -> DRAINING
- *                                                                 |           |
- *                      KILLED <- TERMINATED <- INTERRUPTED <------+-----------+
- *                         |           |             |                         v
- *                         '-----------+-------------+--------------------> REAPING
- *                                                                             v
- *                                                                IDLE <-- FLUSHING
+ *     IDLE -> ANNOUNCING -> PENDING <-> STARTING -> RUNNING -> DRAINING
+ *                                                      |           |
+ *           KILLED <- TERMINATED <- INTERRUPTED <------+-----------+
+ *              |           |             |                         v
+ *              '-----------+-------------+--------------------> REAPING -> FLUSHING -> IDLE
  *
  * A child skips the states that it has no need of, and goes back to IDLE if it cannot start. */
 #include "process/internal.h"
@@ -17,8 +15,7 @@ static const unsigned moves[] = {
     [CHILD_IDLE] = TO(ANNOUNCING) | TO(PENDING),
     [CHILD_ANNOUNCING] = TO(PENDING) | TO(IDLE),
     [CHILD_PENDING] = TO(STARTING) | TO(IDLE),
-    [CHILD_STARTING] = TO(SPAWNED) | TO(PENDING) | TO(IDLE),
-    [CHILD_SPAWNED] = TO(RUNNING),
+    [CHILD_STARTING] = TO(RUNNING) | TO(PENDING) | TO(IDLE),
     [CHILD_RUNNING] = TO(DRAINING) | TO(INTERRUPTED) | TO(TERMINATED) | TO(REAPING),
     [CHILD_DRAINING] = TO(INTERRUPTED) | TO(TERMINATED) | TO(REAPING),
     [CHILD_INTERRUPTED] = TO(TERMINATED) | TO(REAPING),
