@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#define THIEF_RETURN MICROSECONDS(1)
+
 enum { FIRST_SIZE = 64, FENCED_DEPTH = 6 };
 
 void forks_init(struct forks *forks)
@@ -116,6 +118,7 @@ static __attribute__((noinline)) void join_contested(struct worker *self, struct
         await_thief(self, fork);
     else
         fork->task.fn(fork->task.arg);
+    forks->was_robbed = is_stolen && self->pool->may_spin;
 }
 
 static bool grow(struct forks *forks)
@@ -142,6 +145,19 @@ static inline void fill_slot(struct worker *self, size_t index, struct fork *for
     store_release(slot->is_fenced, is_fenced);
 }
 
+/* The thief of the last fork is likely to be back in a moment, far sooner than a sleeper could
+ * wake. Worth 1.2x on a short loop that is repeated. */
+static void wake_thief(struct worker *self, size_t index)
+{
+    const struct pool *pool = self->pool;
+    const struct forks *forks = &self->forks;
+    for (const weir_ns end = forks->was_robbed ? clock_now() + THIEF_RETURN : 0;
+         load_relaxed(pool->wake_above) == 0 && load_relaxed(forks->head) <= index &&
+         !clock_passed(end);)
+        os_relax();
+    pool_wake_if_needed(self->pool);
+}
+
 void fork_join_fenced(struct worker *self, struct task a, struct task b)
 {
     struct forks *forks = &self->forks;
@@ -160,7 +176,8 @@ void fork_join_fenced(struct worker *self, struct task a, struct task b)
     OS_PUBLISH(forks);
     atomic_store(&forks->tail, tail + 1);
     if (atomic_load(&self->pool->wake_above) == 0)
-        pool_wake_if_needed(self->pool);
+        wake_thief(self, tail);
+    forks->was_robbed = false;
 
     a.fn(a.arg);
 

@@ -39,6 +39,7 @@ struct forks {
     size_t fenced_depth; /* a fork with fewer than this many others waiting is fenced */
     struct fork_slot *slots;
     os_fpu_modes modes;   /* the owner's, at its last fenced fork */
+    bool was_robbed;      /* the owner's: the last fork that it joined was stolen */
     atomic_size_t serial; /* tells one oldest fork from the next */
     struct os_lock lock;  /* guards the head, and the array against growing */
 };

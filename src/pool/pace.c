@@ -20,11 +20,12 @@ struct pace pace_begin(struct pace_memory *memory, weir_range_fn *fn, size_t bal
     const size_t i = index_of(fn, memory);
     if (memory->loops[i].fn != fn || memory->loops[i].uses_left == 0)
         return (struct pace){.length = 1, .balanced = balanced};
-    return (struct pace){.length = memory->loops[i].length,
-                         .balanced = balanced,
-                         .first = -1,
-                         .setup = memory->loops[i].setup,
-                         .is_costly = true};
+    struct pace pace = memory->loops[i].pace;
+    pace.balanced = balanced;
+    pace.length = pace.is_costly || pace.length < balanced ? pace.length : balanced;
+    pace.is_too_fast &= pace.length == balanced;
+    pace.first = -1;
+    return pace;
 }
 
 void pace_forget(struct pace_memory *memory, weir_range_fn *fn)
@@ -37,12 +38,11 @@ void pace_forget(struct pace_memory *memory, weir_range_fn *fn)
 void pace_end(const struct pace *pace, struct pace_memory *memory, weir_range_fn *fn)
 {
     const size_t i = index_of(fn, memory);
-    if (pace->is_costly) {
+    if (pace->is_costly || pace->is_too_fast) {
         const unsigned uses_left = memory->loops[i].uses_left;
         memory->loops[i].uses_left = pace->first > 0 ? TRUSTED_USES : uses_left - (uses_left > 0);
         memory->loops[i].fn = fn;
-        memory->loops[i].length = pace->length;
-        memory->loops[i].setup = pace->setup;
+        memory->loops[i].pace = *pace;
     } else {
         pace_forget(memory, fn);
     }

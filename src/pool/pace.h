@@ -18,12 +18,12 @@ struct pace {
     bool is_too_fast; /* ranges are over so soon that timing them would cost as much */
 };
 
-/* Finding out about a costly set-up takes several of them, so each worker remembers a few. */
+/* Finding out takes several ranges. That tells if their set-up is costly, or the whole loop is
+ * tiny, so each worker remembers a few such loops. */
 struct pace_memory {
     struct {
         weir_range_fn *fn;
-        size_t length;
-        weir_ns setup;
+        struct pace pace;
         unsigned uses_left;
     } loops[8];
 };
