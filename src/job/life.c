@@ -696,8 +696,7 @@ void job_finish(weir_job *job, enum verdict verdict)
 
 void job_cancel(weir_job *job)
 {
-    /* First. Once we have claimed the job, a worker can drop its ticket and find the pool drained.
-     */
+    /* Before the claim, after which a worker can drop the ticket and find the pool drained. */
     if (job_mark(job, JOB_CANCELLED) == JOB_QUEUED)
         keep_pool_open(job->sched);
     if (claim_plain(job, 0)) { /* so that it need not wait for a ring that is long, or paused */

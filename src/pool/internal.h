@@ -11,7 +11,7 @@
  * Any worker may take from any of them. pool->lock guards the ring's tail, the ready list and the
  * state of every worker. No lock is held while a task runs.
  *
- * Calls point down this list: loop.c and reduce.c; fork.c; guest.c, submit.c and pool.c; threads.c;
+ * Calls point down this list: reduce.c; loop.c; fork.c; guest.c, submit.c and pool.c; threads.c;
  * worker.c; idle.c; state.c. One call points back up: a worker passes those it wakes to pool_wake.
  */
 #ifndef WEIR_POOL_INTERNAL_H
@@ -205,6 +205,11 @@ void worker_work(struct worker *self); /* until it is to leave */
 
 /* Runs the task inside the pool, even if the caller is outside, and returns when it is done. */
 int pool_call(struct pool *pool, struct task task);
+
+/* ---- loop.c ---- */
+
+/* From inside: a loop whose items are ranges already, and so are not worth grouping or timing. */
+void loop_one_by_one(struct pool *pool, size_t n, weir_range_fn *fn, void *arg);
 
 /* ---- fork.c ---- */
 

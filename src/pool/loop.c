@@ -20,6 +20,7 @@ struct loop {
     weir_range_fn *fn;
     void *arg;
     size_t n, grain, units;
+    bool is_paced;
     size_t team, lane_count;
     struct worker *caller;
     struct pace first_pace;
@@ -54,7 +55,8 @@ static void run_lane(struct loop *loop, struct lane *lane, bool is_own, struct p
         if (!atomic_compare_exchange_weak_explicit(&lane->next, &begin, end, memory_order_relaxed,
                                                    memory_order_relaxed))
             continue;
-        const bool is_timed = !pace->is_too_fast || load_relaxed(loop->is_shared);
+        const bool is_timed =
+            loop->is_paced && (!pace->is_too_fast || load_relaxed(loop->is_shared));
         if (is_timed && !since)
             since = clock_now();
         loop->fn(begin * loop->grain, end == loop->units ? loop->n : end * loop->grain, loop->arg);
@@ -73,7 +75,7 @@ static void run_member(struct loop *loop, struct worker *self, size_t member)
         store_relaxed(loop->is_shared, true);
     for (size_t i = 0; i < loop->lane_count; i++)
         run_lane(loop, &loop->lanes[(member + i) % loop->lane_count], i == 0, &pace);
-    if (member == 0)
+    if (member == 0 && loop->is_paced)
         pace_end(&pace, &self->paces, loop->fn);
 }
 
@@ -113,8 +115,10 @@ static void run_loop(void *arg)
     }
     loop->lane_count = smaller(loop->team, MOST_LANES);
     loop->caller = worker_in(loop->pool);
-    loop->first_pace = pace_begin(&loop->caller->paces, loop->fn,
-                                  loop->units / (BALANCED_RANGES * loop->team) + 1);
+    loop->first_pace = !loop->is_paced
+                           ? (struct pace){.length = 1}
+                           : pace_begin(&loop->caller->paces, loop->fn,
+                                        loop->units / (BALANCED_RANGES * loop->team) + 1);
     OS_ATOMIC(loop->is_shared);
     atomic_init(&loop->is_shared, false);
     const size_t each = loop->units / loop->lane_count, rest = loop->units % loop->lane_count;
@@ -126,14 +130,30 @@ static void run_loop(void *arg)
     run_members(&(struct members){loop, 0, loop->team});
 }
 
+/* With no initialiser, which would clear every lane. */
+static void loop_init(struct loop *loop, struct pool *pool, size_t n, size_t grain,
+                      weir_range_fn *fn, void *arg)
+{
+    loop->pool = pool;
+    loop->fn = fn;
+    loop->arg = arg;
+    loop->n = n;
+    loop->grain = grain;
+    loop->units = n / grain + (n % grain > 0);
+    loop->is_paced = true;
+}
+
 int pool_for(struct pool *pool, size_t n, size_t grain, weir_range_fn *fn, void *arg)
 {
-    struct loop loop; /* no initialiser, which would clear every lane */
-    loop.pool = pool;
-    loop.fn = fn;
-    loop.arg = arg;
-    loop.n = n;
-    loop.grain = grain;
-    loop.units = n / grain + (n % grain > 0);
+    struct loop loop;
+    loop_init(&loop, pool, n, grain, fn, arg);
     return pool_call(pool, (struct task){run_loop, &loop});
+}
+
+void loop_one_by_one(struct pool *pool, size_t n, weir_range_fn *fn, void *arg)
+{
+    struct loop loop;
+    loop_init(&loop, pool, n, 1, fn, arg);
+    loop.is_paced = false;
+    run_loop(&loop);
 }

@@ -28,13 +28,6 @@ struct pace pace_begin(struct pace_memory *memory, weir_range_fn *fn, size_t bal
     return pace;
 }
 
-void pace_forget(struct pace_memory *memory, weir_range_fn *fn)
-{
-    const size_t i = index_of(fn, memory);
-    if (memory->loops[i].fn == fn)
-        memory->loops[i].uses_left = 0;
-}
-
 void pace_end(const struct pace *pace, struct pace_memory *memory, weir_range_fn *fn)
 {
     const size_t i = index_of(fn, memory);
@@ -43,8 +36,8 @@ void pace_end(const struct pace *pace, struct pace_memory *memory, weir_range_fn
         memory->loops[i].uses_left = pace->first > 0 ? TRUSTED_USES : uses_left - (uses_left > 0);
         memory->loops[i].fn = fn;
         memory->loops[i].pace = *pace;
-    } else {
-        pace_forget(memory, fn);
+    } else if (memory->loops[i].fn == fn) {
+        memory->loops[i].uses_left = 0;
     }
 }
 
@@ -69,7 +62,8 @@ void pace_note(struct pace *pace, size_t length, weir_ns took)
     took += took == 0;
     if (pace->first == 0) {
         pace->first = pace->setup = took;
-        pace->length = pace->balanced < PROBE ? pace->balanced : PROBE;
+        /* Of few items, the next several may be most of the work. */
+        pace->length = pace->balanced > PROBE ? PROBE : pace->balanced > 1 ? 2 : 1;
         return;
     }
     estimate_setup(pace, length, took);

@@ -29,7 +29,6 @@ struct pace_memory {
 };
 
 struct pace pace_begin(struct pace_memory *memory, weir_range_fn *fn, size_t balanced);
-void pace_forget(struct pace_memory *memory, weir_range_fn *fn);
 void pace_note(struct pace *pace, size_t length, weir_ns took);
 void pace_end(const struct pace *pace, struct pace_memory *memory, weir_range_fn *fn);
 

@@ -63,9 +63,7 @@ static void fold_and_merge(void *arg)
 {
     const struct call *call = arg;
     struct reduction *r = call->reduction;
-    /* Every reduction has this function, so what one has cost says nothing of the next. */
-    pace_forget(&worker_in(call->pool)->paces, fold_ranges);
-    pool_for(call->pool, call->ranges, 1, fold_ranges, r);
+    loop_one_by_one(call->pool, call->ranges, fold_ranges, r);
     for (size_t i = 1; i < call->ranges; i++)
         r->reducer.merge(r->partials, r->partials + i * r->stride, r->reducer.arg);
 }

@@ -11,7 +11,7 @@
  *     IDLE                   the scheduler                       sched->lock
  *     ANNOUNCING             the worker that calls on_launch     no lock
  *     PENDING                the inbox                           inbox.lock
- *     STARTING               the thread that spawns it           no lock, but to RUNNING
+ *     STARTING               the thread that spawns it           reaper.lock to RUNNING
  *     RUNNING to REAPING     the reaper                          reaper.lock
  *     FLUSHING               the worker that calls on_output     no lock
  *
@@ -219,8 +219,8 @@ void inbox_request_signal(struct processes *owner, int sig); /* and waits until 
 struct signal_request *inbox_next_signal(struct processes *owner);
 void inbox_signal_done(struct processes *owner, struct signal_request *request);
 bool inbox_is_frozen(struct processes *owner);
-weir_ns
-inbox_now(struct processes *owner); /* a clock that stands still while children are stopped */
+/* A clock that stands still while children are stopped. */
+weir_ns inbox_now(struct processes *owner);
 
 /* ---- spawn.c. With no lock held. ---- */
 
