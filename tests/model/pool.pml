@@ -7,7 +7,8 @@
  * says. At last it shuts the pool down.
  *
  * A section under a lock is one step, and every read without a lock is a step of its own. Memory is
- * sequentially consistent. Left out: the ready list, forks, and waiting inside.
+ * sequentially consistent. Left out: the ready list, forks, waiting inside, and the wake-ups beyond
+ * the first, which are only for speed.
  * Each NO_ macro removes one safeguard, and Spin must then find an error. */
 #define NOTHING 0
 #define PAUSE 1
