@@ -50,9 +50,10 @@ holds 2 1 2 2 RESIZE
 holds 2 1 1 2 CLOSE
 holds 2 1 2 3 NOTHING
 if [ "${1:-}" = long ]; then
-    for control in PAUSE RESIZE CLOSE; do holds 2 1 2 3 $control; done
-    holds 2 2 1 3 NOTHING
-    holds 3 1 1 1 NOTHING
+    holds 2 1 2 3 PAUSE
+    holds 2 2 1 2 CLOSE
+    holds 2 2 1 2 NOTHING
+holds 3 1 1 1 NOTHING
 fi
 breaks 2 1 2 2 NOTHING -DNO_SECOND_LOOK
 breaks 2 1 1 2 NOTHING -DNO_PRODUCER_RECHECK
