@@ -53,7 +53,7 @@ if [ "${1:-}" = long ]; then
     holds 2 1 2 3 PAUSE
     holds 2 2 1 2 CLOSE
     holds 2 2 1 2 NOTHING
-holds 3 1 1 1 NOTHING
+    holds 3 1 1 1 NOTHING
 fi
 breaks 2 1 2 2 NOTHING -DNO_SECOND_LOOK
 breaks 2 1 1 2 NOTHING -DNO_PRODUCER_RECHECK
