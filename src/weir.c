@@ -13,7 +13,7 @@ enum {
     DEFAULT_MAX_JOBS = 65536,
     DEFAULT_MAX_THREADS = 256,
     DEFAULT_STACK = 8 << 20,
-    SMALLEST_STACK = 128 << 10 /* what spawning and reading output need, with room to spare */
+    SMALLEST_STACK = 128 << 10 /* a smaller stack_size is raised to this */
 };
 
 struct weir_pool {

@@ -86,11 +86,6 @@ static void check_echo(weir_job *job, void *unused)
     count_done(job, unused);
 }
 
-static void ignore_output(weir_job *job, const weir_output *output, void *unused)
-{
-    (void)job, (void)output, (void)unused;
-}
-
 static void run_processes(void)
 {
     for (int i = 0; i < 2; i++)

@@ -53,11 +53,6 @@ static void ignore_launch(weir_job *job, const weir_launch *launch, void *unused
     expect(launch->slot < 3);
 }
 
-static void ignore_output(weir_job *job, const weir_output *output, void *unused)
-{
-    (void)job, (void)output, (void)unused;
-}
-
 static void ignore_done(weir_job *job, void *unused)
 {
     (void)job, (void)unused;

@@ -16,11 +16,6 @@ static void count_done(weir_job *job, void *unused)
     counter++;
 }
 
-static void ignore_output(weir_job *job, const weir_output *output, void *unused)
-{
-    (void)job, (void)output, (void)unused;
-}
-
 static void ignore_launch(weir_job *job, const weir_launch *launch, void *unused)
 {
     (void)job, (void)launch, (void)unused;

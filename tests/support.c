@@ -139,6 +139,11 @@ int fail_job(weir_job *self, void *unused)
     return 7;
 }
 
+void ignore_output(weir_job *job, const weir_output *output, void *unused)
+{
+    (void)job, (void)output, (void)unused;
+}
+
 pthread_t thread_of(void *(*fn)(void *), void *arg)
 {
     pthread_t thread;

@@ -67,6 +67,7 @@ void gauge_leave(struct gauge *gauge);
 void count_task(void *counter); /* an atomic_size_t */
 int count_job(weir_job *self, void *counter);
 int fail_job(weir_job *self, void *unused);
+void ignore_output(weir_job *job, const weir_output *output, void *unused);
 
 pthread_t thread_of(void *(*fn)(void *), void *arg);
 long join(pthread_t thread);

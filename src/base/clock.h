@@ -20,6 +20,11 @@ static inline weir_ns clock_now(void)
     return clock_read(CLOCK_MONOTONIC);
 }
 
+static inline weir_ns clock_min(weir_ns a, weir_ns b)
+{
+    return a < b ? a : b;
+}
+
 /* Neither argument is negative. */
 static inline weir_ns clock_add(weir_ns time, weir_ns span)
 {

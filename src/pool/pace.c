@@ -41,17 +41,13 @@ void pace_end(const struct pace *pace, struct pace_memory *memory, weir_range_fn
     }
 }
 
-static weir_ns least(weir_ns a, weir_ns b)
-{
-    return a < b ? a : b;
-}
-
 static void estimate_setup(struct pace *pace, size_t length, weir_ns took)
 {
-    pace->setup = least(pace->setup, took);
+    pace->setup = clock_min(pace->setup, took);
     if (pace->first > 0 && length > 1 && took > pace->first) {
         const uint64_t per_item = (uint64_t)(took - pace->first) / (length - 1);
-        pace->setup = least(pace->setup, pace->first - least(pace->first, (weir_ns)per_item));
+        pace->setup =
+            clock_min(pace->setup, pace->first - clock_min(pace->first, (weir_ns)per_item));
     }
     pace->is_costly = pace->setup >= COSTLY_SETUP &&
                       (pace->is_costly || (length >= PROBE && pace->setup > took / 2));
@@ -69,7 +65,7 @@ void pace_note(struct pace *pace, size_t length, weir_ns took)
     estimate_setup(pace, length, took);
     const weir_ns wanted = SHORTEST_RANGE + SETUPS * pace->setup, work = took - pace->setup + 1;
     /* In sixteenths, so that it can shrink too. */
-    const size_t factor = (size_t)least(16 * wanted / work, 16 * GROWTH);
+    const size_t factor = (size_t)clock_min(16 * wanted / work, 16 * GROWTH);
     const size_t next = length < SIZE_MAX / (16 * GROWTH) ? length * factor / 16 + 1 : length;
     if (next > pace->length || length >= pace->length || factor < 16) /* else a lane ran out */
         pace->length = pace->is_costly || next < pace->balanced ? next : pace->balanced;

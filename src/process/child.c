@@ -16,11 +16,6 @@ enum { POOR_SNAPSHOTS = 10 };
 
 /* ---- Time ---- */
 
-static weir_ns sooner(weir_ns a, weir_ns b)
-{
-    return a < b ? a : b;
-}
-
 void child_remind(struct child *child, weir_ns due)
 {
     assert_held(&child->owner->reaper.lock);
@@ -52,9 +47,9 @@ static void remind_by(struct child *child, weir_ns due)
     const weir_ns shortest =
         left != WEIR_FOREVER && inbox_is_frozen(child->owner) ? WEIR_MS(100) : 1;
     child_remind(child,
-                 sooner(due, left == WEIR_FOREVER
-                                 ? left
-                                 : clock_add(clock_now(), left > shortest ? left : shortest)));
+                 clock_min(due, left == WEIR_FOREVER
+                                    ? left
+                                    : clock_add(clock_now(), left > shortest ? left : shortest)));
 }
 
 /* ---- The leader ---- */
@@ -138,10 +133,10 @@ static bool advance_stop(struct child *child, struct snapshot *snapshot)
     } else if (clock_passed(end_of_grace(child))) {
         escalate(child, snapshot, CHILD_KILLED, SIGKILL);
     }
-    child_remind(
-        child, child_state(child) == CHILD_KILLED
-                   ? next_look(execution->signalled_at, WEIR_SEC(1))
-                   : sooner(next_look(execution->signalled_at, WEIR_MS(256)), end_of_grace(child)));
+    child_remind(child, child_state(child) == CHILD_KILLED
+                            ? next_look(execution->signalled_at, WEIR_SEC(1))
+                            : clock_min(next_look(execution->signalled_at, WEIR_MS(256)),
+                                        end_of_grace(child)));
     return false;
 }
 
